@@ -9,6 +9,7 @@ import pandas as pd
 from absl import app, flags, logging
 
 import lstm_research as lr
+from lstm_research.config.files import local_path
 
 Study = dict[str, Any]
 Illustrate = Callable[[Mapping[str, Path], Path], None]
@@ -23,7 +24,7 @@ def compare(study: Study, task: type[lr.Task], illustrate: Illustrate, arguments
         sys.exit(0)
     if unknown := given(["", *arguments])[1:]:
         raise lr.UsageError(f"{unknown[0]} is not a flag; see --help")
-    workdir = Path(given.workdir).expanduser()
+    workdir = local_path(given.workdir)
     resources = {"executor": "population", "population": 1} if given.workers == 0 else {"workers": given.workers}
     done = lr.sweep(_with_flags(study, given), workdir, **resources)
     report = lr.report(workdir)

@@ -6,6 +6,10 @@ Exports load on first use, so that importing the package does not import JAX.
 import importlib
 from typing import Any
 
+from lstm_research import miscompile
+
+miscompile.avoid_in_this_process()
+
 _EXPORTS = {
     "layer": "models.api",
     "Stream": "layers.stream",
@@ -17,7 +21,7 @@ _EXPORTS = {
     "report": "reports.api",
     "runs": "reports.api",
     "run_folder": "records.study",
-    "read_trained": "training.folder",
+    "read_trained": "training.trained",
     "load": "prediction.api",
     "gradient_flow": "inspection.api",
     "traces": "inspection.api",

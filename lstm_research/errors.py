@@ -17,6 +17,13 @@ class IncompleteError(Exception):
     """Some runs of a study crashed each time that they were tried."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """JAX has one class for all errors at run time, and tells them apart by their text."""
+    text = str(error).lower()
+    from_jax = type(error).__module__.startswith("jax") or isinstance(error, ValueError)
+    return isinstance(error, MemoryError) or (from_jax and ("resource_exhausted" in text or "out of memory" in text))
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid name, or else all of them."""
     names = sorted(valid)

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lstm_research import caching
 from lstm_research.backends import scan
+from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.fused import call as fused
 from lstm_research.backends.fused.graph import UnsupportedError
 from lstm_research.backends.scan import Inputs, Lengths
@@ -22,8 +24,8 @@ def dtype_of(arrays: Any) -> str:
     return "/".join(sorted({leaf.dtype.name for leaf in jax.tree.leaves(arrays)}))
 
 
-def resolve(recurrence: Recurrence, backend: str, dtype: str, platform: str) -> str:
-    """The back end, `scan` or `fused`, that `run` takes on `platform` with matrices of `dtype`."""
+def resolve(recurrence: Recurrence, shape: tuple[int, ...], backend: str, dtype: str, platform: str) -> str:
+    """The back end, `scan` or `fused`, that `run` takes on `platform` at (batch, hidden), with matrices of `dtype`."""
     if backend == "scan":
         return "scan"
     try:
@@ -31,7 +33,7 @@ def resolve(recurrence: Recurrence, backend: str, dtype: str, platform: str) -> 
             raise UnsupportedError(f"the kernel is for CPUs, and this is a {platform}")
         if dtype != "float32":
             raise UnsupportedError(f"the kernel computes in float32, not {dtype}")
-        fused.lower(recurrence)
+        fused.lower(recurrence, shape)
     except UnsupportedError as reason:
         if backend == "fused":
             raise UsageError(f"backend=fused cannot run this model: {reason}; use backend=auto") from None
@@ -39,7 +41,7 @@ def resolve(recurrence: Recurrence, backend: str, dtype: str, platform: str) -> 
     return "fused"
 
 
-@functools.partial(jax.jit, static_argnames=("recurrence", "backend"))
+@functools.partial(nested_jit, static_argnames=("recurrence", "backend"))
 def run(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None, backend: str
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
@@ -54,6 +56,9 @@ def run(
     return run_checked(weights, inputs, state, lengths)
 
 
+caching.register("model", run.clear_cache)
+
+
 def _run_checked(
     recurrence: Recurrence, backend: str, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
@@ -61,7 +66,7 @@ def _run_checked(
     dtype = dtype_of((weights, inputs, state))
     empty = any(x.size == 0 for x in inputs.values())
     on_scan, on_kernel = functools.partial(scan.run, recurrence), functools.partial(fused.run, recurrence)
-    if empty or resolve(recurrence, backend, dtype, "cpu") == "scan":
+    if empty or resolve(recurrence, state["h"].shape, backend, dtype, "cpu") == "scan":
         return on_scan(*arguments)
     if backend == "fused":
         return on_kernel(*arguments)
@@ -82,7 +87,7 @@ def _check_shapes(
     if first.ndim != 3:
         raise UsageError(f"the input should have the shape (batch, time, features), not {first.shape}")
     batch, steps, _ = first.shape
-    net = recurrence.nets[0]
+    net = next(net for net in recurrence.nets if net.sources)
     matrix = weights.matrices[net.name][net.sources[0]]
     hidden = matrix.shape[-1] * (recurrence.heads if net.sources[0] in recurrence.headwise else 1)
     widths = {name: x.shape[-1] for name, x in inputs.items()}

@@ -76,13 +76,20 @@ def trace(
     def step(state: Values, now: tuple[Values, Array | None]) -> tuple[Values, Values]:
         totals, active = now
         results: Values = {}
+
+        def fenced(value: Array) -> Array:
+            """A step may be 0/0 on padding, and the NaN in its gradient must not come back from there."""
+            return where_active(active, value, jax.lax.stop_gradient(value)) if jnp.ndim(value) == 2 else value
+
         for stage, product in zip(recurrence.stages, products, strict=True):
             prev = {**state, **results}
             totals = product.add_to(totals, prev, dtype)
-            nets = {n.name: totals[n.name] + biases[n.name] if n.bias else totals[n.name] for n in stage.nets}
-            results = {**results, **stage.pointwise(nets, prev, units)}
+            nets = {net.name: totals[net.name] if net.sources else jnp.zeros(shape, dtype) for net in stage.nets}
+            nets |= {net.name: nets[net.name] + biases[net.name] for net in stage.nets if net.bias}
+            results = {**results, **stage.pointwise(*jax.tree.map(fenced, (nets, prev, units)))}
         state = {name: where_active(active, results[name], value) for name, value in state.items()}
-        return state, {name: where_active(active, value, 0) for name, value in results.items()}
+        by_row = {name: value if jnp.ndim(value) else jnp.full(shape, value) for name, value in results.items()}
+        return state, {name: where_active(active, value, 0) for name, value in by_row.items()}
 
     start: Values = dict(state)
     state, values = jax.lax.scan(step, start, (projected, active), length=steps)

@@ -55,6 +55,11 @@ class Cell(Model):
     def recurrence(self) -> Recurrence:
         """The wiring and the equations."""
 
+    def check(self) -> None:
+        super().check()
+        if self.recurrent_dropout and not any("h" in net.sources for net in self.recurrence().nets):
+            raise UsageError(f"model.recurrent_dropout does not apply: no matmul of {self.name} reads its output h")
+
     def sharing(self) -> Mapping[str, int]:
         """For a net or state variable that has one value for several neighbouring units: how many."""
         return {}

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from lstm_research.errors import UsageError
+
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
@@ -52,6 +54,23 @@ class Recurrence:
     """Sources whose matrices are block-diagonal, with a block for each head."""
     detached: tuple[str, ...] = ()
     """Sources to which the matrix products pass no gradient."""
+
+    def __post_init__(self) -> None:
+        if "h" not in self.state:
+            raise UsageError(f"a recurrence's state should include its output, h; this one's is {self.state}")
+        if not any(net.sources for net in self.nets):
+            raise UsageError("a recurrence needs at least one net with a source")
+        names = [net.name for net in self.nets]
+        if len(set(names)) < len(names):
+            raise UsageError(f"each net of a recurrence needs a name of its own, and these are {names}")
+
+    def step(self, nets: Values, state: Values, units: Values) -> Values:
+        """Every value that the stages name, given all of the pre-activations."""
+        results: Values = {}
+        for stage in self.stages:
+            own = {net.name: nets[net.name] for net in stage.nets}
+            results = {**results, **stage.pointwise(own, {**state, **results}, units)}
+        return results
 
     @property
     def nets(self) -> tuple[Net, ...]:

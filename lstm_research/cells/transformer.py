@@ -9,6 +9,8 @@ from lstm_research.config.model import Model
 from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
 
+MAX_WINDOW = 10_000_000
+
 
 @register_model("transformer", "A small causal transformer: pre-norm, with rotary positions")
 class Transformer(Model):
@@ -27,9 +29,16 @@ class Transformer(Model):
     positions: Literal["rotary", "learned", "sinusoidal", "none"] = option("rotary", "How the model knows the order.")
     window: int | None = option(
         None,
-        "Steps that a step attends to, itself included; also the number of learned positions. Unset: the task's "
-        "longest sequence, and no limit in a layer on its own.",
+        "Steps that a step attends to, itself included. Unset: all, but a task that carries state from batch to batch "
+        "slides a window of one batch's length.",
         ge=1,
+        le=MAX_WINDOW,
+    )
+    learned_positions: int | None = option(
+        None,
+        "Rows in the table of learned positions. Unset: `window`, or else the longest training sequence.",
+        ge=1,
+        le=MAX_WINDOW,
     )
 
     @property
@@ -45,3 +54,5 @@ class Transformer(Model):
         refuse_cell_options(self)
         if self.positions in ("learned", "sinusoidal") and self.wrapping == "bare":
             raise UsageError(f"model.positions={self.positions} are added to a block's stream; bare attention has none")
+        if self.learned_positions is not None and self.positions != "learned":
+            raise UsageError("model.learned_positions applies only with model.positions=learned")

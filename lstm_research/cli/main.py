@@ -3,6 +3,7 @@
 import importlib
 import io
 import logging
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from types import ModuleType
 from absl import flags as absl_flags
 
 from lstm_research.cli import options, verbs
-from lstm_research.errors import IncompleteError, StoppedError, UsageError, suggestion
+from lstm_research.errors import IncompleteError, StoppedError, UsageError, is_out_of_memory, suggestion
 
 PROGRAM = "lstm-research"
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
@@ -52,6 +53,10 @@ def main(arguments: Sequence[str]) -> int:
         return _fail(error, BAD_USAGE)
     except (IncompleteError, OSError) as error:
         return _fail(error, FAILED)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return _fail(f"out of memory; lower model.hidden, train.batch_size or the length ({error})"[:400], FAILED)
     return 0
 
 
@@ -63,5 +68,7 @@ def _fail(message: object, status: int) -> int:
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # tables and users' text, in any locale
+    # Every model computes in float32, and workers inherit this.
+    os.environ.pop("JAX_ENABLE_X64", None)
     logging.basicConfig(format=f"{PROGRAM}: %(message)s")
     sys.exit(main(sys.argv[1:]))

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from absl import flags as absl_flags
@@ -24,8 +25,9 @@ class _OptionFlag(absl_flags.Flag):
     """Reads its value as a config file would, and leaves the checks to the schema."""
 
     def __init__(self, name: str, field: FieldInfo, help_line: str) -> None:
-        self._is_text = str in types_of(field) or bool(choices(field))
-        boolean = bool in types_of(field)
+        types = types_of(field)
+        self._is_text = str in types or Path in types or (bool(choices(field)) and int not in types)
+        boolean = bool in types
         super().__init__(absl_flags.ArgumentParser(), None, name, None, help_line, boolean=boolean)
 
     def parse(self, argument: Any) -> None:

@@ -1,18 +1,19 @@
 """Config files: YAML or JSON, read as plain data."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
+from pydantic.fields import FieldInfo
 
 from lstm_research.errors import UsageError, suggestion
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256_000, 16, 100_000
 _PACKAGE = Path(__file__).resolve().parent.parent
-# Two ways to say one thing: an override of either replaces the other.
-_REPLACES = {"train.steps": "epochs", "train.epochs": "steps", "model.hidden": "params", "model.params": "hidden"}
+_RIVALS = [("train.steps", "train.epochs"), ("model.hidden", "model.params")]
 
 
 class _Loader(yaml.SafeLoader):
@@ -89,7 +90,7 @@ def shipped_studies() -> dict[str, Path]:
 
 def read_config(name: str) -> dict[str, Any]:
     """Reads a file, or else the shipped study of that name."""
-    path, shipped = Path(name).expanduser(), shipped_studies()
+    path, shipped = local_path(name), shipped_studies()
     if not path.is_file():
         stem = name.removeprefix("configs/").removesuffix(".yaml")
         if stem not in shipped:
@@ -103,9 +104,23 @@ def read_config(name: str) -> dict[str, Any]:
     return config
 
 
-def names_a_file(option: str) -> bool:
-    """Whether a dotted option only says where data lies. Data counts by its checksum, and may move."""
-    return option == "task.path" or (option.startswith("task.") and option.endswith("_path"))
+def local_path(location: str | os.PathLike[str]) -> Path:
+    """A file or folder that the user has named. A URL would silently become a folder named `gs:`."""
+    if url := re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(location)):
+        raise UsageError(
+            f"{location} is a {url[0]}/ address, and only local paths work; "
+            "mount that storage as a folder (with gcsfuse, s3fs or the like), and give the folder"
+        )
+    return Path(location).expanduser()
+
+
+def names_a_file(name: str, field: FieldInfo | None) -> bool:
+    """Whether an option says where a file lies. Such an option counts by the file's content, so the file may move."""
+
+    def holds_path(annotation: Any) -> bool:
+        return annotation is Path or any(map(holds_path, get_args(annotation)))
+
+    return name == "path" or name.endswith("_path") or (field is not None and holds_path(field.annotation))
 
 
 def section(value: Any, name: str) -> dict[str, Any]:
@@ -117,6 +132,11 @@ def section(value: Any, name: str) -> dict[str, Any]:
     return dict(value or {})
 
 
+def rival(name: str) -> str | None:
+    """The dotted option that is another way to say this one. An override of either replaces the other."""
+    return next((other for pair in _RIVALS if name in pair for other in pair if other != name), None)
+
+
 def overridden(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `config` with values set by dotted names, such as `train.lr`."""
     result = dict(config)
@@ -124,8 +144,8 @@ def overridden(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
         head, dot, rest = name.partition(".")
         if dot:
             options = section(result.get(head), head)
-            if name in _REPLACES and value is not None and f"{head}.{_REPLACES[name]}" not in changes:
-                options.pop(_REPLACES[name], None)
+            if (other := rival(name)) and value is not None and other not in changes:
+                options.pop(other.partition(".")[2], None)
             value = options | {rest: value}
         result[head] = value
     return result

@@ -1,7 +1,9 @@
 """The options that every model has, and what a task asks of a model."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+import pydantic
 
 from lstm_research.config.registry import Registry
 from lstm_research.config.schema import Schema, option
@@ -37,11 +39,10 @@ class Model(Schema):
         ge=0,
         le=64,
     )
-    embedding: int | None = option(
+    embedding: Annotated[int, pydantic.Field(ge=1, le=MAX_WIDTH)] | Literal["hidden", "one_hot"] | None = option(
         None,
-        "Width of token embeddings. Unset: `hidden`, but bare cells read up to 128 symbols one-hot.",
-        ge=1,
-        le=MAX_WIDTH,
+        "Width of token embeddings: a number, or a word. Unset: `hidden`, but on generated tasks bare cells read up to "
+        "128 symbols one-hot.",
     )
     readout: Literal["last", "mean"] | None = option(
         None, "What a task with one answer a sequence reads: the last output or the mean. Unset: `last`."
@@ -120,9 +121,11 @@ class Signature:
     time_scale: int = 100
     """The longest dependency, in steps: the default range of chrono initialisation."""
     max_length: int | None = None
-    """The longest sequence of any split, if it is known."""
+    """The longest sequence of any split, if it is known; with `open_ended`, the longest in training."""
     padding_index: int | None = None
     """A token whose embedding is zero and stays so."""
+    open_ended: bool = False
+    """Sequences longer than `max_length` may come, in a held-out part or after training."""
 
 
 MODELS: Registry[Model] = Registry("model", "lstm_research.cells")

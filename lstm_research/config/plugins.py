@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 
 _PREFIX = "lstm_research_plugin_"
@@ -14,10 +15,10 @@ _loaded: dict[str, Path] = {}
 
 def load_plugin(file: str | Path) -> ModuleType:
     """Runs a Python file that registers models or tasks. Returns its module; the same text runs only once."""
-    path = Path(file).expanduser().resolve()
+    path = local_path(file).resolve()
     if not path.is_file() or path.suffix != ".py":
         raise UsageError(f"the plugin {file} is not a Python file")
-    # The module is named by its text, and its name is part of a run's identity, so an edit never takes old results.
+    # The module is named by its text, so that an edited file runs again, and a task can make it its `revision`.
     name = _PREFIX + hashlib.sha256(path.read_bytes()).hexdigest()[:16]
     if name not in _loaded:
         spec = importlib.util.spec_from_file_location(name, path)
@@ -35,6 +36,10 @@ def loaded_plugins() -> dict[str, Path]:
 
 
 def revision_of(schema: type) -> list[int | str]:
-    """What must be equal for old results of this model or task to stand."""
-    revisions = [vars(base)["revision"] for base in schema.__mro__ if "revision" in vars(base)]
-    return revisions + [base.__module__ for base in schema.__mro__ if base.__module__.startswith(_PREFIX)]
+    """What must be equal for old results of this model or task to stand, besides its fingerprint."""
+    return [vars(base)["revision"] for base in schema.__mro__ if "revision" in vars(base)]
+
+
+def plugins_of(schema: type) -> list[str]:
+    """The names of the plugins that define a class and its bases."""
+    return [base.__module__ for base in schema.__mro__ if base.__module__.startswith(_PREFIX)]

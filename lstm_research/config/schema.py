@@ -1,7 +1,7 @@
 """The base of every config section, and validation that fails in one clear line."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from lstm_research.errors import UsageError, suggestion
 
 T = TypeVar("T")
+_LARGEST_FLOAT32, _LARGEST_INT64 = 3e38, 2**63 - 1
 
 
 def option(default: T, description: str, **limits: Any) -> T:
@@ -18,7 +19,13 @@ def option(default: T, description: str, **limits: Any) -> T:
 
 def types_of(field: FieldInfo) -> tuple[Any, ...]:
     """The members of a field's union, or else its one type."""
-    return get_args(field.annotation) or (field.annotation,)
+    members = get_args(field.annotation) or (field.annotation,)
+    return tuple(get_args(member)[0] if get_origin(member) is Annotated else member for member in members)
+
+
+def is_built_in(schema: type) -> bool:
+    """Whether a model or task is this package's own, and not a user's."""
+    return schema.__module__.startswith("lstm_research.")
 
 
 class Schema(pydantic.BaseModel):
@@ -49,6 +56,15 @@ class Schema(pydantic.BaseModel):
                 return value
         return value
 
+    @pydantic.field_validator("*")
+    @classmethod
+    def _within_machine_range(cls, value: Any) -> Any:
+        for number in value if isinstance(value, tuple) else (value,):
+            limit = {float: _LARGEST_FLOAT32, int: _LARGEST_INT64}.get(type(number))
+            if limit and abs(number) > limit:
+                raise ValueError(f"should be at most {limit:.0e} in size")
+        return value
+
     @classmethod
     def parse(cls, options: Mapping[str, Any], owner: str = "") -> Self:
         """Validates `options`. `owner` names the model or task that they are for, in messages."""
@@ -74,7 +90,8 @@ def _first_problem(error: pydantic.ValidationError, prefix: str) -> str:
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, UsageError):
         return str(cause)
-    place = prefix + ".".join(map(str, problem["loc"]))
+    # Pydantic also names the member of a union that it tried, as in `constrained-int`.
+    place = prefix + ".".join(str(part) for part in problem["loc"] if not str(part).startswith("constrained-"))
     if problem["type"] == "missing":
         return f"{place} is required"
     if problem["type"] == "extra_forbidden":

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from lstm_research.config.files import section
+from lstm_research.config.files import overridden, rival, section
 from lstm_research.config.schema import Schema, option
 from lstm_research.errors import UsageError, suggestion
 
@@ -38,6 +38,8 @@ class Range(Schema):
             low, high = getattr(self, self.kind)
             if not low < high or ("log" in self.kind and low <= 0):
                 raise ValueError("the bounds should rise, and be above zero on a log scale")
+            if "log" in self.kind and not math.isfinite(high / low):
+                raise ValueError("the bounds are too far apart")
 
     def at(self, quantile: float) -> Any:
         """The value at a point of [0, 1)."""
@@ -143,6 +145,22 @@ class Study(Schema):
     def columns(self) -> list[dict[str, Any]]:
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
 
+    @property
+    def size(self) -> int:
+        """The runs, if none is left out and every column is tuned."""
+        trials = self.search.trials if self.search else 0
+        seeds = 0 if self.reports_trials else self.seeds
+        return len(self.models) * math.prod(map(len, self.grid.values())) * (trials + seeds)
+
+    def run_config(self, label: str) -> dict[str, Any]:
+        """A row's `task`, `model` and `train`, before a column's or a trial's values are laid over them."""
+        row = dict(self.models[label])
+        own_train = section(row.pop("train", None), f"models.{label}.train")
+        model = self.model | ({"params": self.params} if self.params else {})
+        changes = {f"model.{name}": value for name, value in row.items()}
+        changes |= {f"train.{name}": value for name, value in own_train.items()}
+        return overridden({"task": self.task, "model": model, "train": self.train}, changes)
+
     def final_seeds(self, label: str, column: dict[str, Any]) -> range:
         limits = [
             part.seeds for part in self.fewer_seeds if part.model in (None, label) and within(column, part.column)
@@ -170,10 +188,8 @@ class Study(Schema):
         for label in [self.baseline_label, *(part.model for part in self._parts)]:
             if label is not None and label not in self.models:
                 raise UsageError(f"{label!r} is not a label in `models`; {suggestion(label, self.models)}")
-        trials, seeds = self.search.trials if self.search else 0, 0 if self.reports_trials else self.seeds
-        runs = len(self.models) * math.prod(map(len, self.grid.values())) * (trials + seeds)
-        if runs > MAX_RUNS:
-            raise UsageError(f"the study has {runs:,} runs, and the limit is {MAX_RUNS:,}")
+        if self.size > MAX_RUNS:
+            raise UsageError(f"the study has {self.size:,} runs, and the limit is {MAX_RUNS:,}")
         self._check_varied()
 
     @property
@@ -198,6 +214,9 @@ class Study(Schema):
         for name, value in itertools.chain.from_iterable(column.items() for column in chosen):
             if value not in self.grid.get(name, ()):
                 raise UsageError(f"{name}={value} is not in the grid")
+        for name in [*self.grid, *searched]:
+            if rival(name) in [*self.grid, *searched]:
+                raise UsageError(f"{name} and {rival(name)} say the same thing, and both are varied; keep one")
         widths = "model.hidden" in [*self.grid, *searched] or any("hidden" in row for row in self.models.values())
         if self.params and (widths or "hidden" in self.model):
             raise UsageError("`params` sets every model's width; leave `hidden` unset")

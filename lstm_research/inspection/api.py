@@ -9,7 +9,7 @@ from lstm_research.errors import UsageError
 from lstm_research.inspection import examples, subjects
 from lstm_research.inspection.probes import Inputs, Lengths, Module, Trace, measure_flow, measure_traces
 from lstm_research.inspection.views import FLOW_EXAMPLES
-from lstm_research.training.folder import read_trained
+from lstm_research.training.trained import read_trained
 
 Source = Module | str | Path
 

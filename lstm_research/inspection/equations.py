@@ -49,14 +49,10 @@ def equations_of(model: Model) -> Equations:
     recurrence = model.recurrence()
 
     def step(leaves: dict[str, Values]) -> Values:
-        results: Values = {}
-        for stage in recurrence.stages:
-            nets = {net.name: leaves["net"][net.name] for net in stage.nets}
-            results = {**results, **stage.pointwise(nets, {**leaves["prev"], **results}, leaves["unit"])}
-        return results
+        return recurrence.step(leaves["net"], leaves["prev"], leaves["unit"])
 
     names = {"net": [net.name for net in recurrence.nets], "prev": recurrence.state, "unit": recurrence.units}
-    builder = GraphBuilder()
+    builder = GraphBuilder(_PROBE.shape)
     arguments = [builder.add(Node(kind, label=name)) for kind in sorted(names) for name in sorted(names[kind])]
     try:
         leaves = {kind: dict.fromkeys(names[kind], _PROBE) for kind in names}

@@ -10,8 +10,8 @@ from flax import nnx
 from lstm_research.errors import UsageError
 from lstm_research.models.network import Network
 from lstm_research.tasks.task import Data, Task
-from lstm_research.training.folder import read_trained
 from lstm_research.training.run import load, prepare
+from lstm_research.training.trained import read_trained
 
 
 class Subject(NamedTuple):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.varying import vary_together
 from lstm_research.cells.exponential import LOG_ZERO
 from lstm_research.layers.layer import from_segments, in_segments
@@ -45,7 +46,7 @@ def weights(q: Rows, k: Rows, first: First, band: Band) -> Float[Array, "rows qu
     return jax.nn.softmax(band.scores(q, k, first))
 
 
-@functools.partial(jax.jit, static_argnames=("band", "steps"))
+@functools.partial(nested_jit, static_argnames=("band", "steps"))
 def attend(q: Rows, k: Rows, v: Rows, first: First, band: Band, steps: int) -> Rows:
     """`weights` times `v`, in tiles of at most `steps` by `steps`."""
     time = q.shape[1]

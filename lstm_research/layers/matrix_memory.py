@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.scan import Lengths
 from lstm_research.backends.varying import vary_together
 from lstm_research.cells.exponential import LOG_ZERO, stabilised_gates
@@ -39,7 +40,7 @@ def _normalised(read: Float[Array, "*shape units"], total: Float[Array, "*shape"
     return read * (1 / jnp.maximum(jnp.abs(total), floor))[..., None]
 
 
-@jax.jit
+@nested_jit
 def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], LayerState]:
     """`h` and each head's `i` (stabilised), `f` and `m` at every step, and the last state."""
 
@@ -55,7 +56,7 @@ def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], Layer
     return {name: value.swapaxes(0, 1) for name, value in values.items()}, state
 
 
-@functools.partial(jax.jit, static_argnames=("chunk", "dtype"))
+@functools.partial(nested_jit, static_argnames=("chunk", "dtype"))
 def chunkwise(writes: Writes, state: LayerState, chunk: int, dtype: str) -> tuple[Heads, LayerState]:
     """`h` and the last state, as `stepwise` gives them, from matrix products over at most `chunk` steps."""
     time = writes.q.shape[1]

@@ -27,13 +27,14 @@ def rotate(x: Float[Array, "batch time heads units"], first: int) -> Float[Array
 
 
 class AbsolutePositions(nnx.Module):
-    """Sinusoids, or a learned table that starts again after `window` steps."""
+    """Sinusoids, or a learned table that starts again after its last row."""
 
     def __init__(self, model: Transformer, *, rngs: nnx.Rngs) -> None:
         self.width = model.hidden
-        if model.positions == "learned" and model.window is None:
-            raise UsageError("model.positions=learned needs model.window, the number of positions to learn")
-        shape = (model.window or 0, model.hidden)
+        rows = model.learned_positions or model.window
+        if model.positions == "learned" and rows is None:
+            raise UsageError("model.positions=learned needs model.window or model.learned_positions, the table's rows")
+        shape = (rows or 0, model.hidden)
         learned = model.positions == "learned"
         self.embedding = (
             Initialiser(rngs).param("table", shape, lambda rng: rng.normal(size=shape)) if learned else None

@@ -1,7 +1,6 @@
 """One cell, run forwards over a sequence."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +11,10 @@ from jaxtyping import Array, Float
 
 from lstm_research.backends import dispatch, scan
 from lstm_research.backends.scan import Inputs, Lengths
+from lstm_research.caching import cached
 from lstm_research.cells.cell import Cell, draw_vector
 from lstm_research.cells.recurrence import Recurrence, Stage, Values, Weights
+from lstm_research.errors import UsageError
 from lstm_research.layers.dropout import NO_DROPOUT, Dropout
 from lstm_research.layers.layer import Layer, LayerState, Sequences, Shapes, Trace
 from lstm_research.layers.parameters import Initialiser, as_param
@@ -23,13 +24,13 @@ _MASK, _DROPPED = "dropout_mask", "dropped_h"
 Offsets = Callable[[np.random.Generator], Mapping[str, Float[np.ndarray, " hidden"] | float]]
 
 
-@functools.lru_cache(maxsize=1024)
+@cached("model", 1024)
 def recurrence_of(cell: Cell) -> Recurrence:
     """Cached, because JAX reuses a compiled program only for the very same functions."""
     return cell.recurrence()
 
 
-@functools.lru_cache(maxsize=1024)
+@cached("model", 1024)
 def _with_recurrent_dropout(recurrence: Recurrence) -> Recurrence:
     """Products read h times a mask, which rides along as state. The cell's own use of h is untouched."""
 
@@ -61,6 +62,10 @@ class RecurrentLayer(Layer):
         self.cell = cell
         offsets_of = offsets or cell.bias_offsets
         recurrence, sharing, make = recurrence_of(cell), cell.sharing(), Initialiser(rngs)
+
+        biased = {net.name for net in recurrence.nets if net.bias}
+        if unknown := sorted(set(offsets_of(np.random.default_rng(0))) - biased):
+            raise UsageError(f"the bias_offsets of {cell.name} name {unknown[0]!r}, which is not a net with a bias")
 
         def width(name: str) -> int:
             return cell.hidden // sharing.get(name, 1)

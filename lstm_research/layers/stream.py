@@ -38,7 +38,7 @@ class Stream:
         self._step = jit(step)
         self._step.eval_shape(self._leaves, np.zeros(self._shape, np.float32), self._state)  # checks every shape
         self._steppers: list[Stepper] = []
-        if batch <= _MOST_DIRECT_ROWS and all(map(_runs_on_kernel, layer.layers)):
+        if batch <= _MOST_DIRECT_ROWS and all(_runs_on_kernel(one, batch) for one in layer.layers):
             widths = [layer.in_features] + [layer.out_features] * (len(layer.layers) - 1)
             for cell, start, width in zip(layer.layers, self._state, widths, strict=True):
                 assert isinstance(cell, RecurrentLayer)
@@ -62,9 +62,12 @@ class Stream:
         return tuple(stepper.state for stepper in self._steppers) or self._state
 
 
-def _runs_on_kernel(layer: nnx.Module) -> bool:
+def _runs_on_kernel(layer: nnx.Module, batch: int) -> bool:
     if not isinstance(layer, RecurrentLayer):
         return False
     cell = layer.cell
     dtype = dispatch.dtype_of(layer.weights())
-    return dispatch.resolve(recurrence_of(cell), cell.backend, dtype, jax.default_backend()) == "fused"
+    return (
+        dispatch.resolve(recurrence_of(cell), (batch, cell.hidden), cell.backend, dtype, jax.default_backend())
+        == "fused"
+    )

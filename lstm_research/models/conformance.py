@@ -1,16 +1,20 @@
 """The checks that every model must pass, ours and a user's alike."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from flax import nnx
 
+from lstm_research import caching
+from lstm_research.backends.compiling import jit
 from lstm_research.config.model import MODELS, Model
+from lstm_research.config.schema import is_built_in
 from lstm_research.layers.stack import Stack, State
-from lstm_research.models.sizing import backend_of, shared_width
+from lstm_research.models.sharing import shared_width
+from lstm_research.models.sizing import backend_of
 from lstm_research.models.weights import Params, flat_params, with_params, zero_padded
 
 # All different, so that no shape is right by coincidence.
@@ -37,30 +41,39 @@ def check_model(name: str, **options: Any) -> list[str]:
     Raises `ConformanceError` at the first that fails. `options` are those of `layer`.
     """
     model = MODELS.parse({"name": name, **options, "params": 1})
+    if not is_built_in(type(model)):
+        caching.forget("model")
     step, _ = model.width_step()
     hidden = options.get("hidden", step * -(-max(_HIDDEN, model.narrowest()) // step))
-    subject = _Subject(model.replace(hidden=hidden, params=None))
+    subject = Subject(model.replace(hidden=hidden, params=None))
+    return run_checks(subject, _CHECKS)
+
+
+def run_checks(subject: "Subject", checks: Iterable[Callable[["Subject"], bool]]) -> list[str]:
     passed = []
-    for check in _CHECKS:
+    for check in checks:
         title = check.__name__.strip("_").replace("_", " ")
         try:
             with jax.default_matmul_precision("float32"):
                 passed += [title] if check(subject) else []
         except ConformanceError as error:
-            raise ConformanceError(f"{name} fails the check '{title}': {error}") from None
+            raise ConformanceError(f"{subject.model.name} fails the check '{title}': {error}") from None
     return passed
 
 
-class _Subject:
+class Subject:
     """A model with random weights, inputs and a state that it has reached. Checks share its compiled programs."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.rng = model, np.random.default_rng(0)
+    def __init__(self, model: Model, near_start: bool = False) -> None:
+        """With `near_start`, the weights are those that training starts from, moved a little."""
+        self.model, self.near_start, self.rng = model, near_start, np.random.default_rng(0)
         self.structure, self.shapes = nnx.split(Stack(model, _FEATURES, rngs=nnx.Rngs(0), keep_rngs=False))
         self.starting = jax.device_get(flat_params(self.shapes))
         self.params = {name: self.noise(*value.shape) / 4 for name, value in self.starting.items()}
+        if near_start:
+            self.params = {name: self.starting[name] + self.params[name] / model.hidden**0.5 for name in self.params}
         self.x = self.noise(_BATCH, _TIME, _FEATURES)
-        self._differentiated = jax.jit(jax.grad(self._score, argnums=(0, 1), has_aux=True))
+        self._differentiated = jit(jax.grad(self._score, argnums=(0, 1), has_aux=True))
 
     def noise(self, *shape: int) -> np.ndarray:
         return self.rng.normal(size=shape).astype(np.float32)
@@ -101,7 +114,7 @@ def _row(tree: Any, row: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[row : row + 1], tree)
 
 
-def _padding_does_not_leak(subject: _Subject) -> bool:
+def padding_does_not_leak(subject: Subject) -> bool:
     lengths = np.array([0, 6, 0])
     active = (np.arange(_TIME) < lengths[:, None])[..., None]
     padded = subject.run(np.where(active, subject.x, np.nan), subject.state, lengths)
@@ -115,13 +128,13 @@ def _padding_does_not_leak(subject: _Subject) -> bool:
     return True
 
 
-def _an_empty_row_keeps_its_state(subject: _Subject) -> bool:
+def _an_empty_row_keeps_its_state(subject: Subject) -> bool:
     after = subject.run(subject.x, subject.state, _LENGTHS).state
     _same("its state", _row(after, 0), _row(subject.state, 0), 0)
     return True
 
 
-def _a_cut_sequence_continues(subject: _Subject) -> bool:
+def a_cut_sequence_continues(subject: Subject) -> bool:
     if subject.model.bidirectional:
         return False
     whole = subject.run(subject.x, subject.state, np.full(_BATCH, _TIME))
@@ -137,10 +150,24 @@ def _a_cut_sequence_continues(subject: _Subject) -> bool:
     return True
 
 
-def _a_single_step_matches(subject: _Subject) -> bool:
+def no_step_sees_the_future(subject: Subject) -> bool:
     if subject.model.bidirectional:
         return False
-    y, state = jax.jit(lambda params, *step: subject.stack(params).step(*step))(
+    lengths = np.full(_BATCH, _TIME)
+    expected = subject.run(subject.x, subject.state, lengths).outputs
+    for cuts in np.arange(_TIME + 1).reshape(-1, _BATCH):
+        past = (np.arange(_TIME) < cuts[:, None])[..., None]
+        got = subject.run(
+            np.where(past, subject.x, 3 * subject.noise(*subject.x.shape)), subject.state, lengths
+        ).outputs
+        _same("when only later inputs change, the output", np.where(past, got, expected), expected, 1e-5)
+    return True
+
+
+def _a_single_step_matches(subject: Subject) -> bool:
+    if subject.model.bidirectional:
+        return False
+    y, state = jit(lambda params, *step: subject.stack(params).step(*step))(
         subject.params, subject.x[:, 0], subject.state
     )
     expected = subject.run(subject.x, subject.state, np.ones(_BATCH, int))
@@ -149,14 +176,14 @@ def _a_single_step_matches(subject: _Subject) -> bool:
     return True
 
 
-def _every_weight_gets_a_gradient(subject: _Subject) -> bool:
+def _every_weight_gets_a_gradient(subject: Subject) -> bool:
     for name, gradient in subject.run(subject.x, subject.state, _LENGTHS).weight_gradients.items():
         if not np.abs(gradient).max() > 0:
             raise ConformanceError(f"{name} gets none")
     return True
 
 
-def _extreme_gates_stay_finite(subject: _Subject) -> bool:
+def _extreme_gates_stay_finite(subject: Subject) -> bool:
     x = subject.noise(1, _LONG, _FEATURES)
     for size in (100, 10_000):
         signs = {
@@ -171,33 +198,33 @@ def _extreme_gates_stay_finite(subject: _Subject) -> bool:
     return True
 
 
-def _the_back_ends_agree(subject: _Subject) -> bool:
+def the_back_ends_agree(subject: Subject) -> bool:
     if backend_of(subject.model, jax.default_backend()) != "fused":
         return False
     arguments = (subject.x, subject.state, _LENGTHS, subject.params)
     _same(
         "on the fused kernel, the result",
         subject.run(*arguments),
-        _Subject(subject.model.replace(backend="scan")).run(*arguments),
+        Subject(subject.model.replace(backend="scan")).run(*arguments),
     )
     return True
 
 
-def _spare_units_change_nothing(subject: _Subject) -> bool:
-    """The trainer pads a bare cell with zero weights, so that runs of different widths share a program."""
+def _spare_units_change_nothing(subject: Subject) -> bool:
+    """Where that is shown to be exact, the trainer pads a cell with zero weights, so that runs share a program."""
     width = shared_width(subject.model)
     if width == subject.model.hidden:
         return False
-    wide = _Subject(subject.model.replace(hidden=width, backend="scan"))
+    wide = Subject(subject.model.replace(hidden=width, backend="scan"))
     params = {name: zero_padded(subject.params[name], value.shape) for name, value in wide.params.items()}
-    y = jax.jit(lambda params: wide.stack(params)(subject.x, lengths=_LENGTHS)[0])(params)
+    y = jit(lambda params: wide.stack(params)(subject.x, lengths=_LENGTHS)[0])(params)
     expected = subject.run(subject.x, subject.stack(subject.params).initial_state(_BATCH), _LENGTHS).outputs
     _same("with spare units whose weights are zero, the output", np.asarray(y)[..., : subject.model.hidden], expected)
     return True
 
 
-def _bfloat16_keeps_a_float32_state(subject: _Subject) -> bool:
-    halved = _Subject(subject.model.replace(dtype="bfloat16", backend="auto")).stack(subject.params)
+def _bfloat16_keeps_a_float32_state(subject: Subject) -> bool:
+    halved = Subject(subject.model.replace(dtype="bfloat16", backend="auto")).stack(subject.params)
     _, state = jax.eval_shape(lambda: halved(subject.x, halved(subject.x)[1]))
     for path, leaf in jax.tree.leaves_with_path(state):
         if leaf.dtype not in (np.float32, np.int32):
@@ -205,14 +232,15 @@ def _bfloat16_keeps_a_float32_state(subject: _Subject) -> bool:
     return True
 
 
-_CHECKS: tuple[Callable[[_Subject], bool], ...] = (
-    _padding_does_not_leak,
+_CHECKS: tuple[Callable[[Subject], bool], ...] = (
+    padding_does_not_leak,
+    no_step_sees_the_future,
     _an_empty_row_keeps_its_state,
-    _a_cut_sequence_continues,
+    a_cut_sequence_continues,
     _a_single_step_matches,
     _every_weight_gets_a_gradient,
     _extreme_gates_stay_finite,
-    _the_back_ends_agree,
+    the_back_ends_agree,
     _spare_units_change_nothing,
     _bfloat16_keeps_a_float32_state,
 )

@@ -22,9 +22,11 @@ MAX_ONE_HOT = 128
 
 def embedding_width(model: Model, signature: Signature) -> int | None:
     """None if the layers read the inputs themselves: features, or one-hot symbols."""
-    if not signature.tokens:
+    if not signature.tokens or model.embedding == "one_hot":
         return None
-    return model.embedding or (None if signature.inputs <= MAX_ONE_HOT and model.wrapping == "bare" else model.hidden)
+    if model.embedding is None and signature.inputs <= MAX_ONE_HOT and model.wrapping == "bare":
+        return None
+    return model.embedding if isinstance(model.embedding, int) else model.hidden
 
 
 class Network(nnx.Module):

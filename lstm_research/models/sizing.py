@@ -1,27 +1,24 @@
-"""A model fitted to a task: its width, its size, and the wider twin whose compiled program it can share."""
+"""A model fitted to a task: its width and its size."""
 
-import dataclasses
 import functools
-import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 from flax import nnx
 
 from lstm_research.backends import dispatch
+from lstm_research.caching import cached
 from lstm_research.cells.cell import Cell, Forgetting
 from lstm_research.cells.transformer import Transformer
-from lstm_research.config.model import DROPOUT_OPTIONS, MAX_WIDTH, Model, Signature
+from lstm_research.config.model import MAX_WIDTH, Model, Signature
 from lstm_research.errors import UsageError
 from lstm_research.layers.recurrent import recurrence_of
 from lstm_research.models.network import Network
+from lstm_research.models.sharing import without_numbers, without_time_scale
 from lstm_research.models.weights import flat_params
 
-# The widest vector of any CPU. It is the same on every machine, because dropout's draws depend on it.
-_WIDTH_STEP = 16
-# For a task that does not know its longest sequence. A network's state must have a fixed size.
-_DEFAULT_WINDOW = 1024
+# For a task that does not know its longest sequence.
+USUAL_LENGTH = 1024
 # A model that misses its budget by more than this factor is no longer being compared at that budget.
 _WORST_FIT = 1.5
 
@@ -37,13 +34,17 @@ def fit_to_task(model: Model, signature: Signature) -> Model:
     if isinstance(model, Forgetting) and model.init == "chrono" and model.t_max is None:
         model = model.replace(t_max=max(2, signature.time_scale))
     if isinstance(model, Transformer) and model.window is None:
-        model = model.replace(window=signature.max_length or _DEFAULT_WINDOW)
+        length = signature.max_length or USUAL_LENGTH
+        if not signature.open_ended:
+            model = model.replace(window=length)
+        elif model.positions == "learned":
+            model = model.replace(learned_positions=model.learned_positions or length)
     if model.params is None:
         return model
-    return model.replace(hidden=_width_on_task(_without_numbers(model), _without_time_scale(signature)))
+    return model.replace(hidden=_width_on_task(without_numbers(model), without_time_scale(signature)))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached("model", 1024)
 def _width_on_task(model: Model, signature: Signature) -> int:
     return solve_width(model, lambda candidate: _sizes(candidate, signature)["params"])
 
@@ -55,7 +56,7 @@ def solve_width(model: Model, count: Callable[[Model], int]) -> int:
 
     @functools.cache
     def size(steps: int) -> int:
-        return count(model.replace(hidden=steps * step, params=None))
+        return count(model.model_copy(update={"hidden": steps * step, "params": None}))
 
     low, most = -(-model.narrowest() // step), MAX_WIDTH // step
     high = min(max(low, round(budget**0.5 / 2 / step)), most)
@@ -77,42 +78,20 @@ def backend_of(model: Model, platform: str) -> str:
     """The back end that the model's cells take on `platform`. A model that has no cell is plain JAX: `scan`."""
     layers = (model.at_depth(depth) for depth in range(model.layers))
     cell = next((layer for layer in layers if isinstance(layer, Cell)), None)
-    return "scan" if cell is None else dispatch.resolve(recurrence_of(cell), model.backend, model.dtype, platform)
+    return (
+        "scan"
+        if cell is None
+        else dispatch.resolve(recurrence_of(cell), (1, cell.hidden), model.backend, model.dtype, platform)
+    )
 
 
-def _without_numbers(model: Model) -> Model:
-    changes: dict[str, Any] = {name: type(model).model_fields[name].default for name in model.init_options}
-    return model.replace(**changes, **{name: 0.5 for name in DROPOUT_OPTIONS if getattr(model, name)})
-
-
-def _without_time_scale(signature: Signature) -> Signature:
-    return dataclasses.replace(signature, time_scale=Signature.time_scale)
-
-
-@functools.lru_cache(maxsize=4096)
-def shared_form(model: Model, signature: Signature) -> tuple[Model, Signature]:
-    """The model without what only sets numbers: starting weights, dropout rates and, for bare cells, the exact width.
-
-    A bare cell padded with zero weights computes the same function: its spare units feed nothing.
-    """
-    return _without_numbers(model).replace(hidden=shared_width(model), params=None), _without_time_scale(signature)
-
-
-def shared_width(model: Model) -> int:
-    """`hidden`, rounded up if spare units with zero weights would change nothing."""
-    if not isinstance(model, Cell) or model.wrapping != "bare" or model.bidirectional:
-        return model.hidden
-    grouped = max(model.width_step()[0], recurrence_of(model).heads, *model.sharing().values()) > 1
-    return model.hidden if grouped else _WIDTH_STEP * math.ceil(model.hidden / _WIDTH_STEP)
-
-
-@functools.lru_cache(maxsize=1024)
+@cached("model", 1024)
 def abstract_network(model: Model, signature: Signature) -> tuple[nnx.GraphDef[Network], nnx.State]:
     """The network's structure and the shapes of its parameters, without allocating them."""
     return nnx.split(nnx.eval_shape(lambda: Network(model, signature, rngs=nnx.Rngs(0))))
 
 
-@functools.lru_cache(maxsize=4096)
+@cached("model", 4096)
 def measure(model: Model, signature: Signature) -> dict[str, float]:
     """The sizes that a run's record holds.
 
@@ -120,12 +99,14 @@ def measure(model: Model, signature: Signature) -> dict[str, float]:
     matrix products of one forward step, attention's window being full. `params_mismatch`, under a budget, is
     params / budget − 1.
     """
-    sizes = _sizes(_without_numbers(model).replace(params=None), _without_time_scale(signature))
+    sizes = _sizes(without_numbers(model).model_copy(update={"params": None}), without_time_scale(signature))
     return {**sizes} if model.params is None else {**sizes, "params_mismatch": sizes["params"] / model.params - 1}
 
 
-@functools.lru_cache(maxsize=4096)
+@cached("model", 4096)
 def _sizes(model: Model, signature: Signature) -> dict[str, int]:
+    if isinstance(model, Transformer) and model.window is None:
+        model = model.model_copy(update={"window": signature.max_length or USUAL_LENGTH})
     structure, shapes = abstract_network(model, signature)
     layers, params = nnx.merge(structure, shapes).stack.layers, flat_params(shapes)
     # A table is looked up, not multiplied.

@@ -39,12 +39,25 @@ def save_weights(path: Path, params: Params) -> None:
     write_atomically(path, content.getvalue())
 
 
+def _read(path: Path) -> Params:
+    try:
+        # Opened here, since NumPy leaves a damaged file open.
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
+        raise DamagedError(f"{path} is damaged ({error})") from None
+
+
+def check_weights(path: Path) -> None:
+    """Raises `DamagedError` unless the file is whole. Each array in it has a checksum."""
+    _read(path)
+
+
 def load_weights(path: Path, structure: nnx.GraphDef[Network], shapes: nnx.State) -> Network:
     try:
-        with np.load(path, allow_pickle=False) as file:
-            params = dict(file)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise DamagedError(f"{path} is damaged: {error}") from None
+        params = _read(path)
+    except DamagedError as error:
+        raise DamagedError(f"{error}; the command that trained it repairs it") from None
     for name, expected in flat_params(shapes).items():
         if name not in params or params[name].shape != expected.shape:
             raise DamagedError(f"{path} does not fit its config: it should hold {name} with shape {expected.shape}")

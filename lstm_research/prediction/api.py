@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 from lstm_research.prediction import forecasts, labels, language
 from lstm_research.prediction.loaded import Loaded
@@ -18,7 +19,7 @@ from lstm_research.tasks.forecast import Forecast
 from lstm_research.tasks.readers.options import READING_OPTIONS, TableSpelling
 from lstm_research.tasks.sequences import SequenceTask
 from lstm_research.tasks.text import Text
-from lstm_research.training.folder import read_trained
+from lstm_research.training.trained import read_trained
 
 
 class Predictor(Loaded):
@@ -89,6 +90,6 @@ class Predictor(Loaded):
 
 def load(workdir: str | Path) -> Predictor:
     """A finished run, from its folder alone. Loading runs no stored code and unpickles nothing."""
-    if holds_study(Path(workdir).expanduser()):
+    if holds_study(local_path(workdir)):
         raise UsageError(f"{workdir} holds a study; name the folder of one of its final runs, which has weights.npz")
     return Predictor(*read_trained(workdir))

@@ -67,7 +67,7 @@ def score_lines(run: Loaded, task: Text, path: Path) -> pd.DataFrame:
     if len(text) < 2:
         raise UsageError(f"{path} has no text to score")
     symbols, state, nats = encode(text, run.fitted("alphabet")), run.network.initial_state(1), [np.zeros(1, np.float32)]
-    losses = jax.jit(task.losses)
+    losses = jit(task.losses)
     for batch in task.streamed(symbols, streams=1):
         outputs, state = run.apply(batch.inputs, batch.lengths, state)
         nats.append(np.asarray(losses(outputs, batch))[batch.scored])

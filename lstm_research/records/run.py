@@ -9,7 +9,12 @@ import pydantic
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
 
-FORMAT = 1
+FORMAT = 2
+EDITION = 2
+"""Of the defaults. A folder keeps the edition that it began with, so that what is added to it compares with the rest.
+
+In edition 1, bare cells read text one-hot, and a search draws from a list with no regard for what it has drawn.
+"""
 RESULT_FILE = "result.json"
 Scores = dict[str, float | None]
 """By metric. A score that is not finite is None."""
@@ -44,7 +49,7 @@ class Evaluation(Stored):
 class RunRecord(Stored):
     format: int = FORMAT
     id: str
-    """A digest of the config, the data's checksum and the `revisions`."""
+    """A digest of the config, the data's checksum and the `revisions`; in a study, also of the code's version."""
     status: Literal["completed", "diverged"]
     config: dict[str, Any]
     params: int
@@ -53,6 +58,8 @@ class RunRecord(Stored):
     steps: int
     budget: int
     """The steps that the run was allowed."""
+    skipped_updates: int = 0
+    """The steps that changed no weight, because the loss or the gradient was not finite."""
     best_step: int
     """The checkpoint that validation chose, which `valid` and `test` score. A diverged run has one too."""
     solved_at: int | None
@@ -70,6 +77,8 @@ class RunRecord(Stored):
     """Seconds: `compile`, `train`, `evaluate` and `total`."""
     versions: dict[str, str]
     revisions: dict[str, Any] = {}
+    fingerprint: dict[str, list[float]] = {}
+    """What the code computed on fixed inputs. Records of format 1 have none."""
     data_checksum: str = ""
     device: str
     threads: int = 1

@@ -15,6 +15,7 @@ from lstm_research.config.study import Study
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
 from lstm_research.records.run import (
+    EDITION,
     FORMAT,
     RESULT_FILE,
     DamagedError,
@@ -50,6 +51,8 @@ class Manifest(Stored):
     """The final runs of a row and column are listed once its search is complete."""
 
     format: int = FORMAT
+    edition: int = 1
+    """Of the defaults. Format 1 does not say, and has the first."""
     study: Study
     slots: list[Slot]
 
@@ -59,20 +62,25 @@ class StudyRecords:
     study: Study
     slots: list[Slot]
     records: Mapping[str, RunRecord]
-    """By id. A slot without a record has not finished; a record without a slot is from an earlier form of the study."""
+    """By id. A slot without a record has not finished; a record without a slot is from earlier code or data."""
+    edition: int = EDITION
+
+    @property
+    def manifest(self) -> Manifest:
+        return Manifest(edition=self.edition, study=self.study, slots=self.slots)
 
 
 def run_folder(workdir: Path, run_id: str) -> Path:
     return workdir / RUNS_FOLDER / run_id
 
 
-def write_manifest(workdir: Path, study: Study, slots: list[Slot]) -> None:
-    write_atomically(workdir / MANIFEST_FILE, Manifest(study=study, slots=slots).model_dump_json() + "\n")
+def write_manifest(workdir: Path, study: StudyRecords) -> None:
+    write_atomically(workdir / MANIFEST_FILE, study.manifest.model_dump_json() + "\n")
 
 
 def pack(path: Path, study: StudyRecords) -> None:
     """Writes gzipped JSON lines: the manifest, then the records by id. Equal records give equal bytes."""
-    lines = [Manifest(study=study.study, slots=study.slots), *(study.records[key] for key in sorted(study.records))]
+    lines = [study.manifest, *(study.records[key] for key in sorted(study.records))]
     write_atomically(path, gzip.compress("".join(line.model_dump_json() + "\n" for line in lines).encode(), 6, mtime=0))
 
 
@@ -91,7 +99,8 @@ def read_study(path: Path) -> StudyRecords:
     if (path / MANIFEST_FILE).exists():
         listed = _parse_manifest(read_json(path / MANIFEST_FILE), path / MANIFEST_FILE)
     assert listed is not None
-    return StudyRecords(listed.study, listed.slots, {**(packed.records if packed else {}), **read_runs(path)})
+    records = {**(packed.records if packed else {}), **read_runs(path)}
+    return StudyRecords(listed.study, listed.slots, records, listed.edition)
 
 
 def read_runs(workdir: Path) -> dict[str, RunRecord]:
@@ -118,7 +127,7 @@ def _unpack(path: Path) -> StudyRecords:
     lines = _packed_lines(path)
     manifest = _parse_manifest(next(lines, None), path)
     records = {record.id: record for record in (parse_record(line, path) for line in lines)}
-    return StudyRecords(manifest.study, manifest.slots, records)
+    return StudyRecords(manifest.study, manifest.slots, records, manifest.edition)
 
 
 def _packed_lines(path: Path) -> Iterator[Any]:

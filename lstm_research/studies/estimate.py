@@ -41,12 +41,12 @@ def time_job(job: Job) -> tuple[float, float]:
 
 def describe(plan: Plan, records: Mapping[str, RunRecord], timer: Timer, workers: int) -> str:
     """A line a run, and the estimate: a middle-sized run of each row and column is timed, and scaled by parameters."""
-    slots = plan.slots(records)
+    slots = [slot for slot in plan.slots(records) if plan.selects(slot)]
     listed = {(slot.model, slot.column) for slot in slots if slot.phase == "final"}
     undecided = [
-        (slot, len(plan.final_seeds(slot.model, slot.column)))
+        (slot, len(plan.selected.final_seeds(slot.model, plan.study.columns[slot.column])))
         for slot in plan.example_finals
-        if (slot.model, slot.column) not in listed
+        if plan.selects(slot) and (slot.model, slot.column) not in listed
     ]
 
     lines = [_line(slot, plan.jobs[slot.id], slot.id in records) for slot in slots]

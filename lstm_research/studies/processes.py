@@ -31,7 +31,7 @@ class Worker:
             max_workers=1,
             initializer=worker.start,
             initargs=(list(loaded_plugins().values()), lifeline),
-            env=worker.SINGLE_THREADED | {"JAX_PLATFORMS": "cpu"},
+            env=worker.SINGLE_THREADED | {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "0"},
         )
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:

@@ -48,7 +48,7 @@ class RayCluster:
             self.close()
             raise UsageError(f"the Ray cluster has no room for a run that needs {cpus:g} CPUs and {gpus:g} GPUs")
         devices = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if gpus else {"JAX_PLATFORMS": "cpu"}
-        environment = {"env_vars": worker.SINGLE_THREADED | devices}
+        environment = {"env_vars": worker.SINGLE_THREADED | devices | {"JAX_ENABLE_X64": "0"}}
         # By default Ray starts a process for each GPU task, which would compile every run anew.
         options = {"num_cpus": cpus, "num_gpus": gpus, "max_retries": 0, "max_calls": 0, "runtime_env": environment}
         self._train = ray.remote(**options)(train_remotely)

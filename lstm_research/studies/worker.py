@@ -1,5 +1,6 @@
 """What runs inside a worker process."""
 
+import dataclasses
 import functools
 import os
 import signal
@@ -12,12 +13,14 @@ from lstm_research.backends.cache import cache_programs
 from lstm_research.config.plugins import load_plugin
 from lstm_research.errors import UsageError
 from lstm_research.records.files import exclusive
+from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import RunRecord
 from lstm_research.studies.plan import Job
 from lstm_research.training import folder
 from lstm_research.training.engine import Engine
 from lstm_research.training.loop import Controls, train_together
 from lstm_research.training.member import Assignment
+from lstm_research.training.reuse import code_changes
 from lstm_research.training.run import Loader, Run, load, prepare
 
 # XLA's sums depend on its number of threads, so one thread makes results the same for any number of workers.
@@ -47,10 +50,10 @@ def _exit_when_cut(lifeline: Connection) -> None:
 
 
 def planned_run(job: Job, loader: Loader = _load) -> Run:
-    run = prepare(job.config, loader)
-    if run.id != job.id:
+    run = prepare(job.config, loader, job.edition)
+    if run.id != job.plain_id or code_changes(to_store(job.fingerprint), run.fingerprint):
         raise UsageError("the data or the code here is not what the study was planned with")
-    return run
+    return dataclasses.replace(run, stored_id=job.id)
 
 
 def train_job(job: Job, path: Path, checkpoint_seconds: float, tensorboard: bool) -> RunRecord:
@@ -59,4 +62,5 @@ def train_job(job: Job, path: Path, checkpoint_seconds: float, tensorboard: bool
     with _training, exclusive(path, wait_seconds=GRACE_SECONDS):
         assignment = Assignment(run, path, job.keep_weights, tensorboard)
         controls = Controls(checkpoint_seconds, _stop)
-        return folder.finished_record(path, run) or next(train_together(Engine(run), [assignment], controls))
+        finished = folder.finished_record(path, run, job.keep_weights)
+        return finished or next(train_together(Engine(run), [assignment], controls))

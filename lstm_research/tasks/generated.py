@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import abc
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from lstm_research.caching import cached
 from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
@@ -120,11 +120,13 @@ class GeneratedTask(Task):
             )
 
 
-@functools.lru_cache(maxsize=32)
+@cached("task", 32)
 def _held_out(task: GeneratedTask, split: Split) -> tuple[Any, Int[np.ndarray, " examples"]]:
     """A compiled function from example numbers to examples, and the split's numbers."""
+
+    from lstm_research.backends.compiling import jit
 
     def draw(numbers: Int[Array, " batch"], sizes: Sizes) -> Batch:
         return task._examples(fixed_keys(split, numbers), sizes, split)
 
-    return jax.jit(draw), np.arange(task.eval_examples, dtype=np.int32)
+    return jit(draw), np.arange(task.eval_examples, dtype=np.int32)

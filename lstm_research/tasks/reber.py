@@ -134,7 +134,9 @@ def _training_set(strings: int) -> Batch:
         return jax.vmap(lambda key: _draw_string(key, nothing))(fixed_keys("train", jnp.arange(strings)))
 
     # Compiled ahead of time, so that it gives arrays even when a training program is being traced.
-    return jax.device_get(jax.jit(draw).lower().compile()())
+    from lstm_research.backends.compiling import jit
+
+    return jax.device_get(jit(draw).lower().compile()())
 
 
 class _Streams(NamedTuple):

@@ -111,6 +111,7 @@ class SequenceTask(TableSpelling, FileTask):
             causal=False,
             time_scale=int(np.median(lengths)),
             max_length=int(lengths.max()),  # it sizes a transformer, so the held-out parts have no say in it
+            open_ended=True,
         )
         baselines = self.simple_scores(parts, signature)
         sizes = {name: len(part[0]) for name, part in parts.items()}

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 
 DATA_VARIABLE = "LSTM_RESEARCH_DATA"
@@ -37,7 +38,7 @@ def joint_checksum(paths: Iterable[Path]) -> str:
 
 
 def existing_file(path: str | Path, max_bytes: int, origin: str = "task.path") -> Path:
-    file = Path(path).expanduser()
+    file = local_path(path)
     if not file.is_file():
         raise UsageError(f"{origin}: {path} is not a file")
     if file.stat().st_size > max_bytes:

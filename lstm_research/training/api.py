@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lstm_research.backends.compiling import in_float32
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 from lstm_research.records.files import exclusive
 from lstm_research.records.run import RunRecord
 from lstm_research.training import folder
 from lstm_research.training.engine import Engine
+from lstm_research.training.fingerprint import look_afresh
 from lstm_research.training.loop import Controls, stop_on_signals, train_together
 from lstm_research.training.member import Assignment
 from lstm_research.training.run import prepare
@@ -20,6 +23,7 @@ def require_extra(module: str, extra: str) -> None:
         raise UsageError(f"this needs {module}; install lstm-research with its `{extra}` extra")
 
 
+@in_float32
 def train(
     config: Mapping[str, Any],
     workdir: str | Path,
@@ -31,10 +35,13 @@ def train(
     """Trains the run that `config` describes (`task`, `model`, `train`, `seed`), or resumes it, or reads its record."""
     if tensorboard:
         require_extra("tensorboardX", "tensorboard")
-    run, path, controls = prepare(config), Path(workdir).expanduser(), controls or Controls()
+    path, controls = local_path(workdir), controls or Controls()
+    look_afresh()
+    run = prepare(config, edition=folder.edition_of(path))
+    _ = run.fingerprint  # taken before anything is compiled, since it notices edits
     engine = Engine(run, devices=devices)
-    folder.check_owner(path, run)
+    folder.as_stored(path, run)
     with exclusive(path), stop_on_signals(controls.stop):
-        folder.check_owner(path, run)  # another command may have held the lock just now
-        assignment = Assignment(run, path, tensorboard=tensorboard)
-        return folder.finished_record(path, run) or next(train_together(engine, [assignment], controls))
+        run = folder.as_stored(path, run)  # another command may have held the lock just now
+        finished = folder.finished_record(path, run, needs_weights=True)
+        return finished or next(train_together(engine, [Assignment(run, path, tensorboard=tensorboard)], controls))

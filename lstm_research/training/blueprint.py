@@ -1,15 +1,15 @@
 """What a run's network is built from: the standard `Network`, or one that the task brings."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
 from flax import nnx
 
+from lstm_research.caching import cached
 from lstm_research.config.model import Model, Signature
-from lstm_research.models import sizing
+from lstm_research.models import sharing, sizing
 from lstm_research.models.network import Network
 
 
@@ -27,17 +27,18 @@ class Blueprint:
         return _abstract(self) if self.own_network else sizing.abstract_network(self.model, self.signature)
 
     def shared_form(self) -> Self:
-        """Without what only sets numbers. Padding the width is known to be exact only in the standard network."""
-        model, signature = sizing.shared_form(self.model, self.signature)
-        model = model.replace(hidden=self.model.hidden) if self.own_network else model
-        return dataclasses.replace(self, model=model, signature=signature)
+        """Without what only sets numbers. We cannot see what a task's own network reads, so that shares nothing."""
+        if self.own_network:
+            return self
+        signature = sharing.without_time_scale(self.signature)
+        return dataclasses.replace(self, model=sharing.shared_form(self.model), signature=signature)
 
     def sizes(self) -> Mapping[str, float]:
         if self.own_network:
-            return {"params": sum(leaf.size for leaf in jax.tree.leaves(self.shared_form().abstract()[1]))}
+            return {"params": sum(leaf.size for leaf in jax.tree.leaves(self.abstract()[1]))}
         return sizing.measure(self.model, self.signature)
 
 
-@functools.lru_cache(maxsize=64)
+@cached("task", 64)
 def _abstract(blueprint: Blueprint) -> tuple[nnx.GraphDef[Network], nnx.State]:
     return nnx.split(nnx.eval_shape(lambda: blueprint.build(nnx.Rngs(0))))

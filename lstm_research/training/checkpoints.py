@@ -18,6 +18,8 @@ from lstm_research.records.run import FORMAT, DamagedError, check_format
 
 FOLDER = "checkpoints"
 _KEPT = 2  # so that a damaged checkpoint loses only the steps since the one before
+_FIRST_FORMAT = {"state:skipped": 2, "state:skipped_in_a_row": 2}
+"""Arrays that earlier formats lack. They keep their starting values."""
 
 
 @contextlib.contextmanager
@@ -56,7 +58,8 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 
 def save(workdir: Path, step: int, tree: Any, progress: dict[str, Any]) -> None:
     """Stores host arrays, which belong to no path or layout of devices, with JSON beside them."""
-    arrays = _by_path(tree)
+    # Orbax refuses an array with no elements.
+    arrays = {name: array for name, array in _by_path(tree).items() if array.size}
     notes = {"format": FORMAT, "checksum": _checksum(arrays), "progress": progress}
     try:
         with _without_orbax_log(), _manager(workdir) as (manager, args):
@@ -78,7 +81,7 @@ def restore(workdir: Path, like: Any) -> tuple[Any, dict[str, Any]] | None:
             logging.getLogger(__name__).warning("%s; going back to an earlier step", error)
             shutil.rmtree(workdir / FOLDER / str(step))
         else:
-            return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in template]), notes["progress"]
+            return jax.tree.unflatten(jax.tree.structure(like), [*(template | arrays).values()]), notes["progress"]
     return None
 
 
@@ -89,13 +92,18 @@ def _read(folder: Path, template: dict[str, np.ndarray]) -> tuple[dict[str, Any]
     try:
         notes = ocp.Checkpointer(ocp.JsonCheckpointHandler()).restore(folder.resolve() / "notes")
         check_format(notes, folder)
+        stored = {
+            name: array
+            for name, array in template.items()
+            if array.size and _FIRST_FORMAT.get(name, 1) <= notes["format"]
+        }
         with ocp.StandardCheckpointer() as checkpointer:
-            arrays = checkpointer.restore(folder.resolve() / "arrays", template)
+            arrays = checkpointer.restore(folder.resolve() / "arrays", stored)
     except (UsageError, PermissionError, MemoryError):
         raise
     except Exception as error:  # Orbax and TensorStore raise many kinds of error on a damaged file
         raise DamagedError(f"the checkpoint {folder} is damaged ({type(error).__name__})") from error
-    if _checksum(arrays) != notes["checksum"]:
+    if _checksum(arrays) != notes["checksum"] or any(arrays[name].shape != stored[name].shape for name in stored):
         raise DamagedError(f"the checkpoint {folder} is damaged (wrong checksum)")
     return notes, arrays
 

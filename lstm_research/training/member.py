@@ -15,6 +15,7 @@ from jaxtyping import Int
 
 from lstm_research.backends.fused.machine import host, threads
 from lstm_research.models.weights import save_weights
+from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import Evaluation, RunRecord, Scores, write_record
 from lstm_research.records.selection import score_rank
 from lstm_research.tasks.task import Split, Task
@@ -44,6 +45,8 @@ class Progress(pydantic.BaseModel):
     """An index into `history`."""
     solved_at: int | None = None
     diverged: bool = False
+    skipped: int = 0
+    """Updates, as of the last validation."""
     timings: dict[str, float] = dict.fromkeys(("compile", "train", "evaluate"), 0.0)
 
 
@@ -100,11 +103,13 @@ class Member:
     def validated(self, valid: Scores) -> None:
         progress, task = self.progress, self.run.task
         since = self.step - progress.history[-1].step if progress.history else 0
-        train_loss = finite_or_none(self.state.loss_sum / since) if since else None
+        updates, progress.skipped = since - (int(self.state.skipped) - progress.skipped), int(self.state.skipped)
+        train_loss = finite_or_none(self.state.loss_sum / updates) if updates else None
         evaluation = Evaluation(step=self.step, train_loss=train_loss, valid=valid)
         progress.history.append(evaluation)
         self._log(evaluation)
-        progress.diverged = valid["loss"] is None or not np.isfinite(self.state.loss_sum)
+        finite = all(np.isfinite(values).all() for values in (self.state.loss_sum, *self.state.params.values()))
+        progress.diverged = valid["loss"] is None or not finite
         self.state = self.state._replace(loss_sum=np.float32(0))
         if progress.diverged:
             return
@@ -135,6 +140,7 @@ class Member:
             sizes=sizes,
             steps=self.step,
             budget=run.budget,
+            skipped_updates=progress.skipped,
             best_step=history[progress.best].step,
             solved_at=progress.solved_at,
             backend=run.backend,
@@ -151,6 +157,7 @@ class Member:
             },
             versions=_versions(),
             revisions=run.revisions,
+            fingerprint=to_store(run.fingerprint),
             data_checksum=run.data.checksum,
             device=f"cpu ({host().cpu})" if jax.default_backend() == "cpu" else jax.local_devices()[0].device_kind,
             threads=threads(),

@@ -24,6 +24,13 @@ class OptimizerNumbers(NamedTuple):
     final_lr_ratio: Scalar
 
 
+def shared_form(train: Train) -> Train:
+    """The options as the compiled program sees them: names, and whether clipping, noise and decay are on."""
+    switches = {name: float(bool(getattr(train, name))) for name in ("clip", "input_noise", "weight_decay")}
+    names = {name: getattr(train, name) for name in ("batch_size", "optimizer", "schedule", "reduction", "precision")}
+    return Train.parse(switches | names)
+
+
 def optimizer_numbers(train: Train, budget: int) -> OptimizerNumbers:
     def given(value: float | None, default: float) -> float:
         return default if value is None else value

@@ -11,16 +11,18 @@ import optax
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from lstm_research.caching import cached
 from lstm_research.config.train import Train
 from lstm_research.layers.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.models.network import Network
 from lstm_research.models.weights import Params, flat_params, with_params, zero_padded
 from lstm_research.tasks.task import Batch, Sums, Task
 from lstm_research.training.blueprint import Blueprint
-from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers
+from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, shared_form
 from lstm_research.training.run import Run
 
 _BATCH_STREAM, _NOISE_STREAM, _DROPOUT_STREAM = range(3)
+MOST_SKIPPED_IN_A_ROW = 20
 
 
 class Numbers(NamedTuple):
@@ -46,6 +48,9 @@ class State(NamedTuple):
     """Since the last validation. Once it is not finite, the run has diverged."""
     solved: Bool[Array | np.bool_, ""]
     """By the task's criterion on the training stream."""
+    skipped: Int[Array | np.int32, ""] = np.int32(0)
+    """Updates that were left out because they were not finite."""
+    skipped_in_a_row: Int[Array | np.int32, ""] = np.int32(0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,13 +64,9 @@ class Program:
     def of(cls, run: Run, backend: str | None = None) -> Self:
         """`backend` defaults to the one that the run takes here, which saves tracing the other."""
         blueprint = run.blueprint.shared_form()
-        blueprint = dataclasses.replace(blueprint, model=blueprint.model.replace(backend=backend or run.backend))
-        train = run.train
-        switches = {name: float(bool(getattr(train, name))) for name in ("clip", "input_noise", "weight_decay")}
-        names = {
-            name: getattr(train, name) for name in ("batch_size", "optimizer", "schedule", "reduction", "precision")
-        }
-        return cls(run.task.shared_form(), blueprint, Train.parse(switches | names), run.data.buckets)
+        model = blueprint.model.model_copy(update={"backend": backend or run.backend})
+        blueprint = dataclasses.replace(blueprint, model=model)
+        return cls(run.task.shared_form(), blueprint, shared_form(run.train), run.data.buckets)
 
     def start(self, run: Run) -> tuple[State, Numbers]:
         """A run's first state, on the host: weights are drawn at its true width, and then padded."""
@@ -136,7 +137,8 @@ class Program:
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
         solved = state.solved | self.task.solved_in_training(memory)
-        return State(state.step + 1, params, optimizer_state, carried, memory, state.loss_sum + loss, solved)
+        after = State(state.step + 1, params, optimizer_state, carried, memory, state.loss_sum + loss, solved)
+        return _unless_overflowed(state, after, loss, gradients) if self.train.clip else after
 
     def _loss(
         self, params: Params, state: State, numbers: Numbers, batch: Batch, key: PRNGKeyArray
@@ -167,13 +169,32 @@ class Program:
         return outputs, None if carried is None else after
 
 
+def _unless_overflowed(before: State, after: State, loss: Float[Array, ""], gradients: Params) -> State:
+    """Clipping cannot shrink a gradient that has overflowed, so that update is left out, and counted."""
+
+    def choose(usable: Bool[Array, ""], *names: str) -> dict[str, Any]:
+        pick = functools.partial(jnp.where, usable)
+        return {name: jax.tree.map(pick, getattr(after, name), getattr(before, name)) for name in names}
+
+    finite = jnp.stack([jnp.isfinite(values).all() for values in (loss, *gradients.values())]).all()
+    in_a_row = jnp.where(finite, 0, before.skipped_in_a_row + 1)
+    loss_sum = jnp.where(finite, after.loss_sum, before.loss_sum)
+    return after._replace(
+        **choose(finite, "params", "optimizer"),
+        **choose(jnp.isfinite(loss), "carried", "memory", "solved"),
+        loss_sum=jnp.where(in_a_row < MOST_SKIPPED_IN_A_ROW, loss_sum, jnp.nan),
+        skipped=before.skipped + ~finite,
+        skipped_in_a_row=in_a_row,
+    )
+
+
 def _without_padding(gradient: Float[Array, "..."], true_shape: Int[Array, " axes"]) -> Float[Array, "..."]:
     for axis in range(gradient.ndim):
         gradient = jnp.where(jax.lax.broadcasted_iota(jnp.int32, gradient.shape, axis) < true_shape[axis], gradient, 0)
     return gradient
 
 
-@functools.lru_cache(maxsize=16)
+@cached("command", 16)
 def _blank_state(program: Program) -> State:
     shapes = flat_params(program.blueprint.abstract()[1])
     optimizer = jax.eval_shape(

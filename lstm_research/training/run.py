@@ -1,22 +1,26 @@
 """A run: a checked config with its data and its identity."""
 
+import dataclasses
 import functools
-import hashlib
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import jax
+import numpy as np
 import psutil
 
-from lstm_research.config.files import names_a_file, section
+from lstm_research.config.files import section
 from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import revision_of
 from lstm_research.config.train import Train
 from lstm_research.errors import UsageError, suggestion
-from lstm_research.models.sizing import backend_of, fit_to_task
-from lstm_research.tasks.task import TASKS, Data, Task
+from lstm_research.models.sizing import USUAL_LENGTH, fit_to_task
+from lstm_research.models.vetting import refuse_idle_options, vetted_backend
+from lstm_research.records.fingerprint import Fingerprint
+from lstm_research.records.run import EDITION
+from lstm_research.tasks.task import TASKS, Data, Split, Task
+from lstm_research.training import fingerprint, identity
 from lstm_research.training.blueprint import Blueprint
 
 TRAINER_REVISION = 1
@@ -34,6 +38,10 @@ class Run:
     train: Train
     seed: int
     data: Data
+    edition: int = EDITION
+    """Of the defaults that filled in its options."""
+    stored_id: str | None = None
+    """The id under which it is stored, where that does not follow from its identity alone."""
 
     @property
     def budget(self) -> int:
@@ -45,7 +53,8 @@ class Run:
 
     @property
     def backend(self) -> str:
-        return backend_of(self.blueprint.shared_form().model, jax.default_backend())
+        model = self.blueprint.shared_form().model
+        return vetted_backend(model, self.data.signature.causal, self.task.carries_state)
 
     @property
     def sizes(self) -> Mapping[str, float]:
@@ -67,25 +76,26 @@ class Run:
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
-        """All that the result depends on, by dotted name. Data counts by its checksum, wherever its file lies."""
-        options = {
-            f"{name}.{option}": value
-            for name in ("task", "model", "train")
-            for option, value in self.config[name].items()
-            if value is not None and not names_a_file(f"{name}.{option}")
-        }
+        """All that the result depends on besides the fingerprint, by dotted name. Files count by their content."""
+        options = identity.options_by_name(self.task, self.config["task"], bool(self.data.checksum))
+        options |= identity.options_by_name(self.model, self.config["model"], False)
+        options |= identity.options_by_name(self.train, self.config["train"], False)
         return options | {"seed": self.seed, "data checksum": self.data.checksum, "code revisions": self.revisions}
 
     @functools.cached_property
     def id(self) -> str:
-        return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()[:20]
+        return self.stored_id or identity.digest(self.identity)
+
+    @functools.cached_property
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint.take(self.task, self.data, self.blueprint, self.train)
 
 
 def load(task: Task) -> Data:
     return task.load()
 
 
-def prepare(config: Mapping[str, Any], loader: Loader = load) -> Run:
+def prepare(config: Mapping[str, Any], loader: Loader = load, edition: int = EDITION) -> Run:
     """Checks a run's config (`task`, `model`, `train`, `seed`) and loads its data. Nothing is trained or written."""
     if "models" in config:
         raise UsageError("this config has `models`, so it is a study; run it with `lstm-research sweep`")
@@ -105,10 +115,30 @@ def prepare(config: Mapping[str, Any], loader: Loader = load) -> Run:
     if data.network and (train.input_noise or model.params):
         option = "model.params" if model.params else "train.input_noise"
         raise UsageError(f"{option} does not apply to {task.name}, which has a network of its own")
-    run = Run(task, fit_to_task(model, data.signature), train, seed, data)
-    _ = run.budget, run.backend  # each refuses options that do not fit together
+    run = Run(task, _fitted(model, task, data, edition), train, seed, data, edition)
     _check_memory(run)
+    _ = run.budget, run.backend  # each refuses options that do not fit together
+    refuse_idle_options(run.model)
     return run
+
+
+def _fitted(model: Model, task: Task, data: Data, edition: int) -> Model:
+    """The model with the defaults that depend on the task."""
+    signature = data.signature
+    if edition > 1 and model.embedding is None and signature.tokens and data.checksum and not data.network:
+        model = model.replace(embedding="hidden")
+    # A state that is carried from batch to batch, or through a task's own loop, must have a fixed size.
+    open_ended = (signature.open_ended or signature.max_length is None) and not (task.carries_state or data.network)
+    if open_ended and edition == 1:
+        open_ended = _longest_held_out(task, data) > (signature.max_length or USUAL_LENGTH)
+    return fit_to_task(model, dataclasses.replace(signature, open_ended=open_ended))
+
+
+@functools.lru_cache(maxsize=1)
+def _longest_held_out(task: Task, data: Data) -> int:
+    """Edition 1 limited attention to the longest training sequence. That stands wherever it hid nothing."""
+    batches = (batch for split in get_args(Split) for batch in task.evaluation_batches(data, split))
+    return max(int(np.max(batch.lengths)) for batch in batches)
 
 
 def device_memory() -> int:

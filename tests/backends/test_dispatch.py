@@ -18,7 +18,7 @@ def uses_kernel(recurrence, *arguments):
 
 def test_auto_takes_the_kernel_on_a_cpu():
     assert uses_kernel(LSTM, *cases.arguments(LSTM, 2, 3, 4, 5))
-    assert [dispatch.resolve(LSTM, "auto", "float32", platform) for platform in ("cpu", "gpu")] == ["fused", "scan"]
+    assert [dispatch.resolve(LSTM, (2, 5), "auto", "float32", on) for on in ("cpu", "gpu")] == ["fused", "scan"]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_auto_takes_the_kernel_on_a_cpu():
         (jnp.sin, "sin|cos"),
         (lambda x: x - x.mean(-1, keepdims=True), "reduce_sum"),
         (lambda x: x[..., ::-1], "rev"),
-        (lambda x: x * np.arange(6, dtype=np.float32)[None], "not pointwise"),
+        (lambda x: x * np.arange(6, dtype=np.float32)[None], "an array from outside"),
     ],
 )
 def test_what_the_kernel_cannot_lower_runs_on_scan(function, cause):
@@ -64,3 +64,47 @@ def test_each_wrong_shape_is_refused():
         damaged = jax.tree.unflatten(structure, [*leaves[:index], leaf[:-1], *leaves[index + 1 :]])
         with pytest.raises(UsageError, match="shape"):
             dispatch.run(LSTM, *damaged, "fused")
+
+
+def one_stage(step, nets=None, **wiring):
+    return Recurrence((Stage(nets or (Net("n"),), lambda net, prev, unit: step(net["n"], prev)),), **wiring)
+
+
+HALVE = Stage((), lambda net, prev, unit: {"half": prev["h"] / 2})
+SQUASH = Stage((Net("n", ("x", "half")),), lambda net, prev, unit: {"h": jnp.tanh(net["n"])})
+AWKWARD = {
+    "reads its width": one_stage(lambda n, prev: {"h": jnp.tanh(n / n.shape[-1] ** 0.5)}),
+    "reads its batch": one_stage(lambda n, prev: {"h": jnp.tanh(n * len(n))}),
+    "maximum of masks": one_stage(lambda n, prev: {"h": n * jnp.maximum(n > 0, prev["h"] > 0.6)}),
+    "minimum of masks": one_stage(lambda n, prev: {"h": n * jnp.minimum(n > 0, prev["h"] > 0.6)}),
+    "sum and product of masks": one_stage(lambda n, prev: {"h": n * (((n > 0) + (n < -1)) * (prev["h"] > 0.6))}),
+    "ordered masks": one_stage(lambda n, prev: {"h": n * ((n > 0) > (prev["h"] > 0.6))}),
+    "a choice of masks": one_stage(lambda n, prev: {"h": n * jnp.where(n > 0, n > 1, prev["h"] > 0.6)}),
+    "a float as a mask": one_stage(lambda n, prev: {"h": jnp.where(jax.nn.relu(n), n, prev["h"])}),
+    "a scalar choice": one_stage(lambda n, prev: {"h": jnp.where(jnp.array(True), n, prev["h"])}),
+    "whole numbers": one_stage(lambda n, prev: {"h": n - n.astype(jnp.int32)}),
+    "a constant state": one_stage(lambda n, prev: {"h": n * prev["c"], "c": jnp.ones_like(n)}, state=("h", "c")),
+    "an untouched state": one_stage(lambda n, prev: {"h": jnp.tanh(n), "c": prev["c"]}, state=("h", "c")),
+    "an unused net": one_stage(lambda n, prev: {"h": jnp.tanh(n)}, (Net("n"), Net("spare")), units=("p",)),
+    "no recurrent weights": one_stage(lambda n, prev: {"h": prev["h"] / 2 + n}, (Net("n", ("x",), bias=False),)),
+    "no input": one_stage(lambda n, prev: {"h": jnp.tanh(n)}, (Net("n", ("h",)),)),
+    "a net that is a bias": Recurrence(
+        (Stage((Net("b", ()), Net("n")), lambda net, prev, unit: {"h": jnp.tanh(net["n"]) * net["b"]}),)
+    ),
+    "a first stage without nets": Recurrence((HALVE, SQUASH)),
+    "a mask between stages": Recurrence(
+        (
+            Stage((Net("a"),), lambda net, prev, unit: {"open": net["a"] > 0, "rate": 0.5}),
+            Stage((Net("n"),), lambda net, prev, unit: {"h": jnp.where(prev["open"], net["n"], prev["rate"])}),
+        )
+    ),
+    "an unread first stage": Recurrence(
+        (Stage((Net("a"),), lambda net, prev, unit: {"a": net["a"]}), one_stage(lambda n, prev: {"h": n / 2}).stages[0])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_auto_runs_an_awkward_cell_as_scan_does(name):
+    arguments = cases.arguments(AWKWARD[name], 2, 3, 4, 20)
+    cases.assert_close(*(cases.results_and_gradients(AWKWARD[name], on, *arguments) for on in ("auto", "scan")))

@@ -92,13 +92,13 @@ def test_without_gradients(batch, steps):
 
 @pytest.mark.parametrize("batch", [9, 50])
 def test_weights_too_large_for_the_cache(batch):
-    assert call.plan(call.lower(LSTM), batch, 31, 210, (30,)).weights_overflow_cache
+    assert call.plan(call.lower(LSTM, (batch, 210)), batch, 31, 210, (30,)).weights_overflow_cache
     cases.assert_backends_agree(LSTM, *cases.arguments(LSTM, batch, 31, 30, 210), lengths_for(batch, 31, 1))
 
 
 def test_batch_split_unevenly_over_threads(monkeypatch):
     monkeypatch.setattr(machine, "threads", lambda: 3)
-    assert call.plan(call.lower(LSTM), 14, 20, 130, (7,)).parts == 3
+    assert call.plan(call.lower(LSTM, (14, 130)), 14, 20, 130, (7,)).parts == 3
     cases.assert_backends_agree(LSTM, *cases.arguments(LSTM, 14, 20, 7, 130), lengths_for(14, 20, 0))
 
 

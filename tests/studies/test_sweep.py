@@ -120,8 +120,8 @@ def test_changed_data_never_takes_old_results(tmp_path):
     "changes, message",
     [
         ({"train__steps": 30}, "train.steps is 20 there and 30 here"),
-        ({"models": {"Wide": {"name": "gru", "hidden": 8}}}, "models.Wide.hidden is 9 there and 8 here"),
-        ({"models": ["rnn"]}, "its models are Narrow, Wide"),
+        ({"models": {"Wide": {"name": "gru", "hidden": 8}}}, "for Wide, model.hidden is 9 there and 8 here"),
+        ({"models": ["rnn"], "task__lag": 7}, "for Narrow, task.lag is 6 there and 7 here"),
         ({"search__sampler": "sobol"}, "search.sampler is random there and sobol here"),
     ],
 )

@@ -9,7 +9,7 @@ import lstm_research as lr
 from lstm_research.errors import UsageError
 from lstm_research.records.files import exclusive
 from lstm_research.tasks.task import Data
-from lstm_research.training import engine, folder, program
+from lstm_research.training import engine, program
 from lstm_research.training.member import chunk_rows
 from lstm_research.training.run import prepare
 from tests import tiny
@@ -35,7 +35,7 @@ def test_stops_early_and_tests_the_best_checkpoint_once(tmp_path, monkeypatch):
     assert (record.best_step, record.valid, record.steps) == (best.step, best.valid, best.step + 3 * 5)
     assert splits.count("test") == 1 and splits[-1] == "test"
 
-    task, network, _, _ = folder.read_trained(tmp_path)
+    task, network, _, _ = lr.read_trained(tmp_path)
     (batch,) = task.evaluation_batches(task.load(), "test")
     outputs, _ = network(batch.inputs, lengths=batch.lengths)
     assert np.mean((outputs[:, 0] - batch.targets) ** 2) == pytest.approx(record.test["loss"], rel=1e-5)

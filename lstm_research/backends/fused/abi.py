@@ -13,7 +13,7 @@ from llvmlite import ir
 from lstm_research.backends.fused.emitter import INT32, INT64, POINTER, Emitter, Index, Pointer, as_value
 from lstm_research.backends.fused.layout import Key, Layout
 
-KNOWN_VERSIONS = ((0, 3), (0, 4))
+KNOWN_VERSIONS = ((0, 3), (0, 4), (0, 5), (0, 6))
 HANDLER = "handler"
 
 # Byte offsets in the structs of those versions, on a 64-bit machine.

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from lstm_research.backends.fused import abi, backward, forward, machine, targets
 from lstm_research.backends.fused.graph import CellGraph, UnsupportedError, trace_cell
 from lstm_research.backends.fused.layout import Key, Layout
+from lstm_research.backends.fused.vector_math import OPERATIONS
 from lstm_research.backends.scan import Inputs, Lengths
 from lstm_research.backends.varying import vary_together
 from lstm_research.cells.recurrence import Recurrence, Values, Weights
@@ -24,13 +25,25 @@ _MULTIPLICATIONS_PER_THREAD = 4_000_000
 _READ_BY_BACKWARD = ("matrix", "per_unit", "lengths", "history", "saved")
 
 
-def lower(recurrence: Recurrence) -> CellGraph:
-    """The cell as the kernel takes it. Raises `UnsupportedError` with the reason if it cannot."""
+def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
+    """The cell at (batch, hidden), as the kernel takes it. Raises `UnsupportedError` with the reason if it cannot."""
     if abi.version() not in abi.KNOWN_VERSIONS:
         raise UnsupportedError(f"this jaxlib has an unknown version of XLA's FFI, {abi.version()}")
     if sys.platform == "win32":
         raise UnsupportedError("the kernel needs Linux or macOS")
-    return trace_cell(recurrence)
+    sources = {source for net in recurrence.nets for source in net.sources}
+    if recurrence.heads > 1 and not sources <= {*recurrence.headwise, *recurrence.inputs}:
+        raise UnsupportedError("it has heads, and a recurrent matrix that crosses them")
+    if not all(stage.nets for stage in recurrence.stages) or not all(net.sources for net in recurrence.nets):
+        raise UnsupportedError("it has a stage or a net without a matmul")
+    if not sources >= set(recurrence.inputs):
+        raise UnsupportedError("no net reads one of its inputs")
+    cell = trace_cell(recurrence, shape)
+    for stage in cell.stages:
+        for node in stage.nodes:
+            if node.args and node.op not in OPERATIONS:
+                raise UnsupportedError(f"its step uses the primitive `{node.op}`")
+    return cell
 
 
 def plan(cell: CellGraph, batch: int, steps: int, hidden: int, input_widths: tuple[int, ...]) -> Layout:
@@ -43,7 +56,7 @@ def run(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
     """As `scan.run`. The kernels trust the shapes, which `dispatch` has checked."""
-    cell = lower(recurrence)
+    cell = lower(recurrence, state["h"].shape)
     batch, hidden = state["h"].shape
     steps = inputs[cell.inputs[0]].shape[1]
     layout = plan(cell, batch, steps, hidden, tuple(inputs[name].shape[-1] for name in cell.inputs))

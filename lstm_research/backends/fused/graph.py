@@ -1,6 +1,5 @@
 """A cell's pointwise functions and their derivatives, traced to graphs of elementwise operations."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,10 +10,15 @@ import numpy as np
 from jax.extend.core import Literal
 
 from lstm_research.backends.fused.vector_math import COSTLY, OPERATIONS
+from lstm_research.caching import cached
 from lstm_research.cells.recurrence import Net, Recurrence, Stage, Values
 
-# Not a scalar, so that a function which mixes rows or units shows a primitive that is not elementwise.
-_PROBE = jax.ShapeDtypeStruct((3, 5), jnp.float32)
+# A function that mixes rows or units shows a primitive that is in neither this set nor the kernel's.
+_OTHER_POINTWISE = {
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("pow", "exp2", "cbrt", "erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round", "rem", "clamp"),
+}
+_LOGICAL = {"and", "or", "not", "select_n"}
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 _IDENTITIES = {"copy", "stop_gradient", "pvary"}
 
@@ -74,21 +78,19 @@ def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int
     return sorted(needed)
 
 
-@functools.lru_cache(maxsize=256)
-def trace_cell(recurrence: Recurrence) -> CellGraph:
-    recurrent = {source for net in recurrence.nets for source in net.sources} - set(recurrence.inputs)
-    if recurrence.heads > 1 and not recurrent <= set(recurrence.headwise):
-        raise UnsupportedError("it has heads, and a recurrent matrix that crosses them")
-
-    units = dict.fromkeys(recurrence.units, _PROBE)
-    visible = [dict.fromkeys(recurrence.state, _PROBE)]
+@cached("model", 256)
+def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
+    """`shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones."""
+    array = jax.ShapeDtypeStruct(shape, jnp.float32)
+    units = dict.fromkeys(recurrence.units, array)
+    visible = [dict.fromkeys(recurrence.state, array)]
     stages: list[StageGraph] = []
     needed = set(recurrence.state)
     try:
         for stage in recurrence.stages[:-1]:
-            nets = {net.name: _PROBE for net in stage.nets}
+            nets = {net.name: array for net in stage.nets}
             results = jax.eval_shape(stage.pointwise, nets, visible[-1], units)
-            visible.append(visible[-1] | dict.fromkeys(results, _PROBE))
+            visible.append(visible[-1] | dict.fromkeys(results, array))
         kept = recurrence.state
         for index in reversed(range(len(recurrence.stages))):
             graph = _trace_stage(recurrence.stages[index], visible[index], units, kept)
@@ -111,18 +113,23 @@ def trace_cell(recurrence: Recurrence) -> CellGraph:
 
 
 def _trace_stage(stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any], kept: tuple[str, ...]) -> StageGraph:
+    array = prev["h"]
+
     def kept_results(leaves: Mapping[str, Values]) -> Values:
         results = stage.pointwise(leaves["net"], leaves["prev"], leaves["unit"])
+        for name in kept:
+            if (jnp.shape(results[name]), jnp.result_type(results[name])) != (array.shape, array.dtype):
+                raise UnsupportedError(f"its value {name} is not one float32 for each unit")
         return {name: results[name] for name in kept}
 
     def both_passes(leaves: Mapping[str, Values]) -> tuple[Values, Mapping[str, Values]]:
         results, pullback = jax.vjp(kept_results, {kind: leaves[kind] for kind in ("net", "prev", "unit")})
         return results, pullback(leaves["cotangent"])[0]
 
-    nets = {net.name: _PROBE for net in stage.nets}
-    leaves = {"net": nets, "prev": dict(prev), "unit": dict(units), "cotangent": dict.fromkeys(kept, _PROBE)}
+    nets = {net.name: array for net in stage.nets}
+    leaves = {"net": nets, "prev": dict(prev), "unit": dict(units), "cotangent": dict.fromkeys(kept, array)}
     jaxpr, shapes = jax.make_jaxpr(both_passes, return_shape=True)(leaves)
-    builder = GraphBuilder()
+    builder = GraphBuilder(array.shape)
     arguments = [builder.add(Node(kind, label=name)) for kind in sorted(leaves) for name in sorted(leaves[kind])]
     results, gradients = jax.tree.unflatten(jax.tree.structure(shapes), builder.inline(jaxpr, arguments))
 
@@ -145,7 +152,9 @@ def _trace_stage(stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any]
 class GraphBuilder:
     """Flattens nested jaxprs, and keeps each distinct operation once."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: tuple[Any, ...]) -> None:
+        """`shape` is that of a value with one number for each row and unit."""
+        self._shape = shape
         self.nodes: dict[Node, int] = {}
 
     def add(self, node: Node) -> int:
@@ -175,14 +184,16 @@ class GraphBuilder:
         if name in _CALLS:
             return self.inline(parameters.get("jaxpr") or parameters["call_jaxpr"], args)
         result = equation.outvars[0].aval if equation.outvars else None
-        if result is None or result.shape not in ((), _PROBE.shape) or result.dtype not in (np.float32, np.bool_):
+        if result is None or result.shape not in ((), self._shape) or result.dtype not in (np.float32, np.bool_):
             raise UnsupportedError(f"its step uses `{name}` on other than float32 values, one for each unit")
         if name in _IDENTITIES or (name == "broadcast_in_dim" and equation.invars[0].aval.shape == ()):
             return [args[0]]
         if name == "convert_element_type" and result.dtype == np.float32:
             return [self.add(Node("to_float", args)) if equation.invars[0].aval.dtype == bool else args[0]]
-        if name not in OPERATIONS:
+        if name not in OPERATIONS and name not in _OTHER_POINTWISE:
             raise UnsupportedError(f"its step uses the primitive `{name}`")
-        if name in ("eq", "ne") and equation.invars[0].aval.dtype == bool:
-            raise UnsupportedError("its step compares truth values")
-        return [self.add(Node(name, args, parameters.get("y")))]
+        if name not in _LOGICAL and any(operand.aval.dtype == bool for operand in equation.invars):
+            if name not in ("max", "min", "add", "mul"):
+                raise UnsupportedError(f"its step uses `{name}` on truth values")
+            name = "or" if name in ("max", "add") else "and"
+        return [self.add(Node(name, args, parameters.get("y", parameters.get("rounding_method"))))]

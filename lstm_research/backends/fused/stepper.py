@@ -25,7 +25,8 @@ class Stepper:
 
     def __init__(self, recurrence: Recurrence, weights: Weights, state: Values, features: int) -> None:
         batch, hidden = state["h"].shape
-        self._layout = layout = Layout(call.lower(recurrence), machine.host(), 1, batch, hidden, (features,), False)
+        cell = call.lower(recurrence, (batch, hidden))
+        self._layout = layout = Layout(cell, machine.host(), 1, batch, hidden, (features,), False)
         given = call.kernel_arguments(layout, weights, {"x": jnp.zeros((batch, 1, features), jnp.float32)}, state, None)
         arguments = {key: _aligned_zeros(value.shape, value.dtype) for key, value in given.items()}
         for key, value in given.items():

@@ -60,7 +60,7 @@ def source(layout: Layout, arguments: tuple[Key, ...], results: tuple[Key, ...])
 @functools.cache
 def _register(layout: Layout, arguments: tuple[Key, ...], results: tuple[Key, ...]) -> str:
     # Named by all that its code depends on, so that no cache, ours or JAX's, can pair a program with another kernel.
-    description = repr((layout, arguments, results, _generator_version()))
+    description = repr((layout, arguments, results, generator_version()))
     name = "lstm_research_" + hashlib.sha256(description.encode()).hexdigest()[:32]
     with _loading:
         if name not in _loaded:
@@ -73,7 +73,7 @@ def _register(layout: Layout, arguments: tuple[Key, ...], results: tuple[Key, ..
 
 
 @functools.cache
-def _generator_version() -> str:
+def generator_version() -> str:
     sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     return f"{llvmlite.__version__} {abi.version()} {hashlib.sha256(sources).hexdigest()}"
 

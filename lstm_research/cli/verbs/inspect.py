@@ -8,7 +8,7 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from lstm_research.cli import options
-from lstm_research.config.files import overridden, read_config
+from lstm_research.config.files import local_path, overridden, read_config
 from lstm_research.config.model import MODELS
 from lstm_research.config.study import Study
 from lstm_research.errors import UsageError
@@ -39,7 +39,7 @@ def run(flags: FlagValues) -> None:
         flag = untrained[0].removesuffix(".name")
         raise UsageError(f"--{flag} is for untrained models, and --workdir for a finished run; to write, give --out")
     beside_run = len(flags.workdir) == 1 and not flags.out
-    out = (Path(flags.workdir[0], "inspect") if beside_run else Path(options.required(flags, "out"))).expanduser()
+    out = local_path(flags.workdir[0]) / "inspect" if beside_run else local_path(options.required(flags, "out"))
     configs = {} if flags.workdir else _untrained_configs(flags)
 
     from lstm_research.inspection import subjects
@@ -58,7 +58,7 @@ def run(flags: FlagValues) -> None:
 
 def _labelled(workdirs: list[str]) -> dict[str, Path]:
     """By the end of each path that tells them apart, since figures get shared."""
-    folders = [Path(workdir).expanduser().resolve() for workdir in workdirs]
+    folders = [local_path(workdir).resolve() for workdir in workdirs]
     common = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
     return {str(folder.relative_to(common)): folder for folder in folders}
 
@@ -68,14 +68,14 @@ def _untrained_configs(flags: FlagValues) -> dict[str, dict[str, Any]]:
     config, changes = read_config(flags.config or _DEFAULT_STUDY), options.given(flags)
     study = Study.parse({"models": {"model": {}}} | config)
     named = [*(flags.models or ()), *([changes.pop("model.name")] if "model.name" in changes else ())]
+    if changes.get("task.name") not in (None, study.task.get("name")):
+        grid = {name: values for name, values in study.grid.items() if not name.startswith("task.")}
+        study = study.model_copy(update={"task": {}, "grid": grid})
     rows = {label: study.models.get(label, {"name": label}) for label in named} or study.models
-    same_task = changes.get("task.name") in (None, study.task.get("name"))
-    column = {name: value for name, value in study.columns[0].items() if same_task or not name.startswith("task.")}
-    shared = study.model | ({"params": study.params} if study.params else {})
+    study = study.model_copy(update={"models": rows})
 
-    def config_of(row: dict[str, Any]) -> dict[str, Any]:
-        model = shared | {name: value for name, value in row.items() if name != "train"}
-        both = overridden({"task": study.task if same_task else {}, "model": model}, column | changes)
+    def config_of(label: str) -> dict[str, Any]:
+        both = overridden(overridden(study.run_config(label), study.columns[0]), changes)
         return {"task": both["task"], "model": both["model"], "seed": flags.seed}
 
-    return {label: config_of(row) for label, row in rows.items()}
+    return {label: config_of(label) for label in rows}

@@ -7,6 +7,7 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from lstm_research.cli import options
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 from lstm_research.tasks.readers.options import SeriesSpelling
 from lstm_research.tasks.sequences import SequenceTask
@@ -31,14 +32,18 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues) -> None:
-    workdir = Path(options.required(flags, "workdir")).expanduser()
+    workdir = local_path(options.required(flags, "workdir"))
     reading = {name.removeprefix("task."): value for name, value in options.given(flags).items()}
+
+    from lstm_research.backends.cache import cache_programs
+
+    cache_programs()
     if any(flags[name].present for name in _SAMPLING):
         if reading or flags.backtest:
             raise UsageError("give --prompt to write text, or --task.path to predict on a file, not both")
         _continue_prompt(flags, workdir)
     elif reading.get("path"):
-        _predict_on_file(flags, workdir, Path(reading.pop("path")).expanduser(), reading)
+        _predict_on_file(flags, workdir, local_path(reading.pop("path")), reading)
     else:
         raise UsageError("give --task.path, the file to predict on, or --prompt for a run on text")
 
@@ -51,12 +56,12 @@ def _continue_prompt(flags: FlagValues, workdir: Path) -> None:
 
     text = prompt + load(workdir).sample(prompt, flags.length, temperature=flags.temperature, seed=flags.seed)
     if flags.output:
-        write_new({Path(flags.output).expanduser(): text.encode()}, flags.overwrite)
+        write_new({local_path(flags.output): text.encode()}, flags.overwrite)
     print(text)
 
 
 def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, reading: dict[str, Any]) -> None:
-    output = Path(flags.output).expanduser() if flags.output else workdir / "predictions" / f"{path.stem}.csv"
+    output = local_path(flags.output) if flags.output else workdir / "predictions" / f"{path.stem}.csv"
     if output.suffix.lower() != ".csv":
         raise UsageError(f"--output={output} should end in .csv")
     if output.exists() and path.exists() and output.samefile(path):

@@ -1,16 +1,16 @@
 """Run a study: models × grid × search × seeds. Finished runs are skipped, and it ends with the report."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from lstm_research.cli import options
-from lstm_research.config.files import overridden, read_config
+from lstm_research.config.files import local_path, read_config
 from lstm_research.config.resources import Resources
 from lstm_research.config.study import Search, Study
+from lstm_research.config.study_flags import with_flags
 from lstm_research.errors import IncompleteError, UsageError
 from lstm_research.records.study import holds_study, read_study
 
@@ -30,7 +30,7 @@ def run(flags: FlagValues) -> None:
     resources = {name: changes.pop(name) for name in Resources.model_fields if name in changes}
     workdir = flags.workdir if flags.dry_run else options.required(flags, "workdir")
     config = _study_from(flags, changes)
-    Study.parse(config), Resources.parse(resources)  # a mistake should not have to wait for JAX's import
+    Resources.parse(resources)  # a mistake should not have to wait for JAX's import
 
     from lstm_research.backends.cache import cache_programs
     from lstm_research.cli.progress import progress_bar
@@ -44,7 +44,7 @@ def run(flags: FlagValues) -> None:
         with progress_bar("runs") as show:
             sweep(config, workdir, progress=show, **resources)
     except IncompleteError:
-        if not flags.shard and read_study(Path(workdir).expanduser()).records:
+        if not flags.shard and read_study(local_path(workdir)).records:
             _print_report(workdir)
         raise
     if flags.shard:
@@ -56,7 +56,7 @@ def run(flags: FlagValues) -> None:
 def _print_report(workdir: str) -> None:
     from lstm_research.reports.api import report
 
-    print(report(Path(workdir).expanduser()))
+    print(report(local_path(workdir)))
 
 
 def _study_from(flags: FlagValues, changes: dict[str, Any]) -> dict[str, Any]:
@@ -66,47 +66,8 @@ def _study_from(flags: FlagValues, changes: dict[str, Any]) -> dict[str, Any]:
     config: dict[str, Any] = {}
     if flags.config:
         config = read_config(flags.config)
-    elif flags.workdir and holds_study(Path(flags.workdir).expanduser()):
-        config = read_study(Path(flags.workdir).expanduser()).study.model_dump(mode="json")
+    elif flags.workdir and holds_study(local_path(flags.workdir)):
+        config = read_study(local_path(flags.workdir)).study.model_dump(mode="json")
     elif not flags.models:
         raise UsageError("give --config, or --task and --models; `lstm-research list` shows the shipped studies")
-
-    whole = Study.parse(config) if config.get("models") else None
-    rows = whole.models if whole else {}
-    if flags.models:
-        rows = {label: rows.get(label, {"name": label}) for label in flags.models}
-        config["baseline"] = config.get("baseline") if config.get("baseline") in rows else None
-    if whole:
-        config |= _parts_within(whole, rows, changes)
-    config = overridden(config | {"models": rows}, changes)
-    study = Study.parse(config)
-    for name, value in changes.items():
-        if study.search and name in study.search.space:
-            raise UsageError(f"--{name} has no effect, since the study searches over it")
-        if name in study.grid:
-            config["grid"] = config["grid"] | {name: [value]}
-        _override_rows(rows, name, value)
-    return config
-
-
-def _parts_within(study: Study, rows: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """The published figures and limits on seeds, without those of rows and columns that the flags remove."""
-    return {
-        name: [
-            part.model_dump()
-            for part in getattr(study, name)
-            if part.model in (None, *rows)
-            and all(changes.get(key, value) == value for key, value in part.column.items())
-        ]
-        for name in ("published", "fewer_seeds")
-    }
-
-
-def _override_rows(rows: dict[str, dict[str, Any]], name: str, value: Any) -> None:
-    """A flag also beats a row's own setting."""
-    section, _, option = name.partition(".")
-    for label, row in rows.items():
-        if section == "model" and option in row:
-            rows[label] = row | {option: value}
-        elif section == "train" and "train" in row:
-            rows[label] = overridden(row, {name: value})
+    return with_flags(config, changes, flags.models or ()).model_dump()
