@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import stats
-from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 ALPHA = 0.05
 _RESAMPLES = 2000
@@ -105,8 +104,14 @@ def solved_interval(solved: int, n: int) -> tuple[float, float]:
     """Clopper and Pearson's exact interval."""
     if n < 2:
         return math.nan, math.nan
-    low, high = proportion_confint(solved, n, ALPHA, method="beta")
+    low, high = stats.binomtest(solved, n).proportion_ci(1 - ALPHA, method="exact")
     return float(low), float(high)
+
+
+def _wilson_margins(solved: int, n: int) -> tuple[float, float]:
+    """How far Wilson's interval reaches below the share solved, and above it."""
+    low, high = stats.binomtest(solved, n).proportion_ci(1 - ALPHA, method="wilson")
+    return solved / n - low, high - solved / n
 
 
 @functools.lru_cache(maxsize=4096)
@@ -118,17 +123,19 @@ def solved_difference(solved: int, n: int, other_solved: int, other_n: int) -> D
     if value < 0:
         mirrored = solved_difference(other_solved, other_n, solved, n)
         return Difference(value, -mirrored.high, -mirrored.low, mirrored.p)
-    low, high = confint_proportions_2indep(solved, n, other_solved, other_n, method="newcomb", alpha=ALPHA)
+    below, above = _wilson_margins(solved, n)
+    other_below, other_above = _wilson_margins(other_solved, other_n)
+    low = value - math.hypot(below, other_above)
+    high = value + math.hypot(above, other_below)
     table = [[solved, other_solved], [n - solved, other_n - other_solved]]
     # Boschloo's cost grows with the product of the counts, and his advantage fades.
     test = stats.boschloo_exact if max(n, other_n) <= 12 else stats.fisher_exact
     one_sided = test(table, alternative="greater").pvalue if value else 1.0
-    return Difference(value, float(low), float(high), min(1.0, 2 * float(one_sided)))
+    return Difference(value, low, high, min(1.0, 2 * float(one_sided)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Corrected p-values. A test that could not be made stays NaN, and is not counted."""
-    # statsmodels' version runs the garbage collector at each call, which with many records costs more than all else.
     corrected = np.array(p_values, float)
     rising = np.argsort(corrected)[: np.count_nonzero(~np.isnan(corrected))]
     corrected[rising] = np.minimum(1, np.maximum.accumulate(corrected[rising] * np.arange(len(rising), 0, -1)))

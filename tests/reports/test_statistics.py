@@ -1,4 +1,4 @@
-"""Each estimate against another implementation, or against its definition."""
+"""Each estimate against another implementation, a published value or its definition."""
 
 import itertools
 import math
@@ -8,8 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from statsmodels.duration.survfunc import SurvfuncRight
-from statsmodels.stats.multitest import multipletests
 
 from lstm_research.reports import statistics
 
@@ -35,9 +33,28 @@ def test_a_constant_difference_is_not_certainty():
     assert statistics.welch(statistics.mean(np.full(3, 0.1)), statistics.mean(np.full(3, 0.7))).p == 0.25
 
 
-@pytest.mark.parametrize(("solved", "n"), [(0, 3), (2, 3), (5, 5), (7, 40)])
-def test_the_solved_interval_is_scipys_exact_one(solved, n):
-    assert statistics.solved_interval(solved, n) == pytest.approx(tuple(stats.binomtest(solved, n).proportion_ci()))
+@pytest.mark.parametrize(
+    ("solved", "n", "interval"),
+    [(81, 263, (0.2527, 0.3676)), (15, 148, (0.0578, 0.1617)), (0, 20, (0, 0.1684)), (1, 29, (0.0009, 0.1776))],
+)
+def test_the_solved_interval_gives_published_values(solved, n, interval):
+    """The exact intervals of Newcombe's (1998) examples for a single proportion."""
+    assert statistics.solved_interval(solved, n) == pytest.approx(interval, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("counts", "interval"),
+    [
+        ((9, 10, 3, 10), (0.1705, 0.8090)),
+        ((6, 7, 2, 7), (0.0582, 0.8062)),
+        ((5, 56, 0, 29), (-0.0381, 0.1926)),
+        ((0, 10, 0, 20), (-0.1611, 0.2775)),
+        ((10, 10, 0, 20), (0.6791, 1)),
+    ],
+)
+def test_the_interval_of_a_difference_in_shares_gives_published_values(counts, interval):
+    """Newcombe's (1998) examples for two proportions, by his method 10."""
+    assert statistics.solved_difference(*counts)[1:3] == pytest.approx(interval, abs=1e-4)
 
 
 def test_the_solved_test_gives_known_values_in_either_order():
@@ -49,21 +66,30 @@ def test_the_solved_test_gives_known_values_in_either_order():
     assert statistics.solved_difference(48, 80, 56, 70)[:3] == pytest.approx((-0.2, -0.3339, -0.0524), abs=1e-4)
 
 
-@pytest.mark.parametrize("p_values", [[0.2], [0.3, 0.01, 0.3, 0.011, 0.9, 0.0]])
-def test_holm_matches_statsmodels(p_values):
-    assert statistics.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+def test_holm_multiplies_by_the_tests_left_and_never_falls():
+    assert statistics.holm([0.2]) == [0.2]
+    assert statistics.holm([0.3, 0.01, 0.3, 0.011, 0.9, 0.0]) == pytest.approx([0.9, 0.05, 0.9, 0.05, 0.9, 0])
+    assert statistics.holm([0.6, 0.7]) == [1, 1]
 
 
 def test_holm_counts_only_the_tests_that_were_made():
     assert statistics.holm([0.04, math.nan, 0.01, 0.03]) == pytest.approx([0.06, math.nan, 0.03, 0.06], nan_ok=True)
 
 
+def test_the_censored_median_gives_a_published_value():
+    """The treated arm of Freireich et al. (1963), whose median remission is 23 weeks."""
+    relapsed = [6, 6, 6, 7, 10, 13, 16, 22, 23]
+    censored = [6, 9, 10, 11, 17, 19, 20, 25, 32, 32, 34, 35]
+    assert statistics.censored_median(np.array(relapsed + censored, float), np.arange(21) < len(relapsed)) == 23
+
+
 @given(st.integers(0))
-def test_the_censored_median_matches_statsmodels(seed):
-    random = np.random.default_rng(seed)
-    times, observed = random.random(21), np.arange(21) % 4 > 0
-    curve = SurvfuncRight(times, observed)
-    assert statistics.censored_median(times, observed) == curve.surv_times[curve.surv_prob <= 0.5 + 1e-9][0]
+def test_the_censored_median_follows_the_product_limit(seed):
+    times = np.random.default_rng(seed).random(21)
+    observed = np.arange(21) % 4 > 0
+    order = np.argsort(times)
+    survival = np.cumprod(1 - observed[order] / np.arange(21, 0, -1))
+    assert statistics.censored_median(times, observed) == times[order][survival <= 0.5 + 1e-9][0]
 
 
 @given(st.lists(st.floats(-10, 10), min_size=2, max_size=7))
