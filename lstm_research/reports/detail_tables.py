@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lstm_research.reports import entries, numbers
-from lstm_research.reports.comparison import AgainstBaseline, Verdict, Verdicts, tests_in_words
+from lstm_research.reports.comparison import Comparison, Verdict, Verdicts, bound_in_words, deciding, tests_in_words
 from lstm_research.reports.importance import Importance, Importances
 from lstm_research.reports.results import Column, Entry, Results, diverged, short_name
-from lstm_research.reports.statistics import ALPHA, mean
+from lstm_research.reports.statistics import mean
 from lstm_research.reports.table import Heading, Section, Table, Text
 
 _PAIRS_SHOWN = 2
@@ -57,9 +57,17 @@ def _differences(results: Results, verdicts: Verdicts) -> Table:
                 del row.texts[heading]
     caption = f"Each model minus the baseline ({baselines}) in {measures}, with an uncorrected 95% interval. "
     if any(column.solve_or_fail for column in columns):
-        caption += "Shares solved are in percentage points, with Newcombe's interval. "
+        caption += (
+            "Shares solved are in percentage points, with Newcombe's interval. Score: the difference in the mean test "
+            "score, which decides the verdict where the share does not. It has no interval, since a t interval "
+            "does not cover two humps. "
+        )
+    if stopping := entries.stopping(columns):
+        caption += f"{stopping} "
     if tests := tests_in_words(verdicts):
         caption += f"p: {tests}, with Holm's correction over the comparisons with the baseline. "
+    if bound := bound_in_words(verdicts):
+        caption += f"{bound} "
     if any(column.best_tenth for column in columns):
         caption += (
             "Greff's p: Welch's test of the best tenths' test scores as if they were independent samples, with "
@@ -72,32 +80,39 @@ def _differences(results: Results, verdicts: Verdicts) -> Table:
 
 
 def _difference_rows(column: Column, verdict: Verdict) -> Iterator[_Row]:
-    found = [against.contrast.difference for against in verdict.against_baseline.values()]
+    found = [against.contrasts[0].difference for against in verdict.against_baseline.values()]
     places = numbers.column_places((difference.high - difference.low) / 2 for difference in found)
     for label, against in verdict.against_baseline.items():
-        (value, low, high, p), test, n = against.contrast
+        leading = against.contrasts[0]
+        value, low, high, p = leading.difference
         if column.solve_or_fail:
             points = [f"{100 * share:z.0f}".replace("-", "−") for share in (value, low, high) if not math.isnan(share)]
             shown = points[0] + f" [{', '.join(points[1:])}]" * (len(points) > 1)
         else:
             shown = numbers.with_bounds(value, low, high, places)
-        measure, outcome = (
-            "share solved" if column.solve_or_fail else f"test {column.metric_label}",
-            _outcome(column, against),
-        )
-        texts = {"Baseline": column.baseline, "In": measure, "Difference": shown, "n": str(n)}
-        texts |= {"p": numbers.p_value(against.holm_p)}
+        measure = "share solved" if column.solve_or_fail else f"test {column.metric_label}"
+        texts = {"Baseline": column.baseline, "In": measure, "Difference": shown, "n": str(leading.n)}
+        texts["p"] = numbers.p_value(leading.holm_p)
         data = {"baseline": column.baseline, "measure": measure, "difference": value, "low": low, "high": high}
-        data |= {"test": test, "n": n, "p": p, "holm_p": against.holm_p, "verdict": outcome}
+        data |= {"test": leading.test, "n": leading.n, "p": p, "holm_p": leading.holm_p}
+        data["verdict"] = outcome = _outcome(against.contrasts)
+        if column.solve_or_fail:
+            score = against.contrasts[1]
+            texts["Score"] = numbers.number(score.difference.value)
+            texts["Score's p"] = numbers.p_value(score.holm_p)
+            data |= {"score_difference": score.difference.value, "score_test": score.test}
+            data |= {"score_p": score.difference.p, "score_holm_p": score.holm_p}
+            if deciding(against.contrasts) is score:
+                outcome += " in score"
         if column.best_tenth:
             texts["Greff's p"], data["greff_p"] = numbers.p_value(against.greff_p), against.greff_p
         yield _Row(column, label, texts | {"Verdict": outcome}, data)
 
 
-def _outcome(column: Column, against: AgainstBaseline) -> str:
-    if not against.holm_p < ALPHA:
-        return "untested" if math.isnan(against.holm_p) else "unresolved"
-    return "better" if (against.contrast.difference.value > 0) == column.higher_wins else "worse"
+def _outcome(comparison: Comparison) -> str:
+    if contrast := deciding(comparison):
+        return "better" if contrast.favours_first else "worse"
+    return "untested" if all(math.isnan(contrast.holm_p) for contrast in comparison) else "unresolved"
 
 
 def _details(results: Results, verdicts: Verdicts) -> Table:

@@ -43,6 +43,14 @@ def solving_time(entry: Entry, in_sequences: bool = False) -> str:
     return f"{median:,.0f}" if math.isfinite(median) else f"> {budget:,.0f}"
 
 
+def stopping(columns: Sequence[Column]) -> str:
+    """A warning for captions: such scores differ partly by how far past the criterion a last validation fell."""
+    runs = [run for column in columns for entry in column.filled for run in entry.runs]
+    if any(run.solved_at == run.steps < run.budget for run in runs):
+        return "A run that stopped on solving is scored there, and might have improved."
+    return ""
+
+
 def params(entry: Entry) -> str:
     return numbers.span(run.params for run in entry.runs)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from lstm_research.reports import entries, numbers
-from lstm_research.reports.comparison import Verdict, Verdicts, tests_in_words
-from lstm_research.reports.results import Column, Entry, Results, described, diverged
+from lstm_research.reports.comparison import Verdict, Verdicts, bound_in_words, tests_in_words
+from lstm_research.reports.results import Column, Entry, Results, criterion, described, diverged
 from lstm_research.reports.table import Heading, Section, Table, Text
 
 
@@ -70,8 +70,8 @@ def _strips(results: Results, column: Column, verdict: Verdict, with_params: boo
     usual_n, cited = _usual_n(results), entries.sources(results)
     published = {label: entries.published(entry.published, cited) for label, entry in column.entries.items()}
 
-    def strip(name: str, text: Callable[[Entry], str], leads: bool = False) -> _Strip:
-        texts = {entry.model: Text(text(entry), leads and entry.model in verdict.bold) for entry in column.filled}
+    def strip(name: str, text: Callable[[Entry], str], ranks: bool = False) -> _Strip:
+        texts = {entry.model: Text(text(entry), ranks and entry.model in verdict.bold) for entry in column.filled}
         return _Strip(Heading(name, group), texts)
 
     def score(entry: Entry) -> str:
@@ -83,7 +83,7 @@ def _strips(results: Results, column: Column, verdict: Verdict, with_params: boo
     if with_params:
         yield strip("Params", entries.params)
     if column.solve_or_fail:
-        yield strip("Solved", lambda entry: entries.solved(entry) + _dagger(entry), leads=True)
+        yield strip("Solved", lambda entry: entries.solved(entry) + _dagger(entry), ranks=True)
         yield strip("Steps", entries.solving_time)
         if any(published.values()):
             yield strip("Sequences", lambda entry: entries.solving_time(entry, in_sequences=True))
@@ -93,7 +93,7 @@ def _strips(results: Results, column: Column, verdict: Verdict, with_params: boo
         for name, found in column.simple_scores.items()
     }
     heading = numbers.capitalised(column.metric_label) if group else entries.score_heading(column)
-    yield strip(heading, score, leads=not column.solve_or_fail)._replace(simple=simple)
+    yield strip(heading, score, ranks=True)._replace(simple=simple)
     if any(published.values()):
         yield _Strip(Heading("Published", group), {label: Text(text) for label, text in published.items() if text})
 
@@ -137,16 +137,32 @@ def _what_is_shown(results: Results, columns: list[Column]) -> Iterator[str]:
         several = any(len(entry.runs) > 1 for column in scored for entry in column.filled)
         yield f"{_score_names(scored)}: " + ("mean ± 95% t interval." if several else "one run, so no interval.")
     if solvable := [column for column in columns if column.solve_or_fail]:
-        criteria = "; ".join(dict.fromkeys(str(column.metric.solved_when) for column in solvable))
+        criteria = "; ".join(dict.fromkeys(criterion(column.metric) for column in solvable))
         runs = "trials of the whole search" if all(column.best_tenth for column in solvable) else "runs"
         several = any(len(entry.attempts) > 1 for column in solvable for entry in column.filled)
         interval = ", with the exact 95% interval in percent" * several
         yield f"Solved: {runs} that met the criterion ({criteria}){interval}."
+        yield from _held_out_lengths(solvable)
         yield "Steps: Kaplan–Meier median updates to solve, with unsolved runs censored at their budget."
         if any(entry.published for column in solvable for entry in column.entries.values()):
             yield "Sequences: the same in training sequences."
         spread = " (range)" * (len(results.columns) == 1 and several)
         yield f"{_score_names(solvable)}{' where solving is counted' * bool(scored)}: mean{spread}."
+        if stopping := entries.stopping(solvable):
+            yield stopping
+
+
+def _held_out_lengths(columns: list[Column]) -> Iterator[str]:
+    """A run can solve short validation sequences and fail long test ones, which would look like a contradiction."""
+    tasks = [run.config["task"] for column in columns for entry in column.filled for run in entry.runs]
+    lengths = [
+        f"{numbers.span(task['valid_lengths'])} in validation and {numbers.span(task['test_lengths'])} in the test"
+        for task in tasks
+        if task.get("valid_lengths") and task.get("test_lengths") and task["valid_lengths"] != task["test_lengths"]
+    ]
+    if lengths:
+        where = "" if len(lengths) == len(tasks) else ", where they differ,"
+        yield f"Lengths{where} are {', or '.join(dict.fromkeys(lengths))}."
 
 
 def _score_names(columns: list[Column]) -> str:
@@ -172,12 +188,30 @@ def _selection(columns: list[Column]) -> Iterator[str]:
 
 
 def _bold(results: Results, verdicts: Verdicts) -> Iterator[str]:
-    compared = [verdict for verdict in verdicts.values() if verdict.tests]
-    tests = tests_in_words(verdicts)
-    rule = f"{tests} at 5%, with Holm's correction over all pairs{' in a column' * (len(results.columns) > 1)}"
-    if any(verdict.bold for verdict in compared):
-        yield f"Bold: not separable from the best, since no model is significantly better ({rule})."
-        if not all(verdict.bold for verdict in verdicts.values()):
-            yield "In a column without bold, the data separate no models."
-    elif compared:
+    if not (tests := tests_in_words(verdicts)):
+        return
+    several = len(results.columns) > 1
+    family = "all tests of all pairs" if bound_in_words(verdicts) else "all pairs"
+    rule = f"{tests} at 5%, with Holm's correction over {family}{' in a column' if several else ''}"
+    plain = [verdict for verdict in verdicts.values() if not verdict.bold]
+    if not any(verdict.beaten for verdict in verdicts.values()):
         yield f"Nothing is bold, because the data separate no models ({rule})."
+    else:
+        yield f"Bold: from the best row down, stopping at the first that is significantly beaten ({rule})."
+        yield from _ranking(results)
+        if any(len(entry.attempts) == 1 for _, entry in results.entries):
+            yield "Bold also stops at a row with one run, which cannot be tested."
+        if any(verdict.beaten for verdict in plain):
+            yield "Nothing is bold where the data separate no models, or where the best row is beaten or untested."
+        elif plain:
+            yield "In a column without bold, the data separate no models."
+    if bound := bound_in_words(verdicts):
+        yield bound
+
+
+def _ranking(results: Results) -> Iterator[str]:
+    solvable = [column.solve_or_fail for column in results.columns if column.filled]
+    if all(solvable):
+        yield "Rows rank by the share solved and then by score."
+    elif any(solvable):
+        yield "Where solving is counted, rows rank by the share solved and then by score."

@@ -11,9 +11,9 @@ from lstm_research.records.run import RunRecord
 from lstm_research.records.selection import RULE
 from lstm_research.records.study import StudyRecords
 from lstm_research.reports import numbers
-from lstm_research.reports.comparison import Verdicts, tests_in_words
+from lstm_research.reports.comparison import Verdicts, bound_in_words, tests_in_words
 from lstm_research.reports.numbers import counted, listed, setting
-from lstm_research.reports.results import Results, arrange, described, diverged, in_words
+from lstm_research.reports.results import Results, arrange, criterion, described, diverged, in_words
 
 _OPTIMIZERS = {
     "adam": "Adam",
@@ -121,7 +121,7 @@ def _training(runs: Runs, varied: set[str]) -> Iterator[str]:
     yield f"The budget was {_by_model(runs, budget)}."
     if any(option(run, "patience") for run in every):
         yield f"The patience, in validations without a better score, was {values('patience')}."
-    if criteria := listed(run.metric.solved_when for run in every if run.metric.solved_when):
+    if criteria := listed(criterion(run.metric) for run in every if run.metric.solved_when):
         stopping = ", and then stopped" * all(option(run, "stop_when_solved") for run in every)
         yield f"A run counted as solved once it met the criterion ({criteria}){stopping}."
 
@@ -163,6 +163,12 @@ def _analysis(results: Results, verdicts: Verdicts) -> Iterator[str]:
         )
     if tests := tests_in_words(verdicts):
         yield f"Models were compared by {tests}, two-sided at the 5% level, with Holm's correction."
+    if bound := bound_in_words(verdicts):
+        yield (
+            "Where solving is counted, models were ranked by the share solved and then by score, and the correction "
+            "covers the tests of both."
+        )
+        yield bound
     count = diverged(results.records)
     yield (
         f"Of {counted(len(results.records), 'run')}, {count:,} diverged; such a run keeps its best earlier checkpoint."

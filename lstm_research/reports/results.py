@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -115,11 +116,6 @@ class Column:
         return self.metric.solved_when is not None
 
     @property
-    def higher_wins(self) -> bool:
-        """In the measure that leads: the share solved, or else the score."""
-        return self.solve_or_fail or self.metric.higher_is_better
-
-    @property
     def best_tenth(self) -> bool:
         return next(iter(self.entries.values())).best_tenth
 
@@ -173,6 +169,14 @@ def scores(runs: Sequence[RunRecord], split: str = "test") -> Float[np.ndarray, 
 
 def diverged(runs: Sequence[RunRecord]) -> int:
     return sum(run.status == "diverged" for run in runs)
+
+
+def criterion(metric: Metric) -> str:
+    """When a run counts as solved, and on which data. A criterion that reads training sequences says so itself."""
+    words = str(metric.solved_when)
+    if re.search(r"\b(training|validation)\b", words, re.IGNORECASE):
+        return words
+    return f"judged on validation: {words}"
 
 
 def batch_size(run: RunRecord) -> int:

@@ -89,6 +89,20 @@ def welch(one: Mean, other: Mean) -> Difference:
     return _t_test(one.value - other.value, error, freedom, n)
 
 
+def allowing_for_humps(difference: Difference, n: int, other_n: int) -> Difference:
+    """A t-test made safe for scores that fall in two humps, where its interval does not cover and is dropped.
+
+    Equal models can put all their runs in opposite humps, which a t-test takes for certainty. So p is never less than
+    the greatest probability of that.
+    """
+    if math.isnan(difference.p) or not difference.value:
+        return Difference(difference.value, p=difference.p)
+    share = n / (n + other_n)
+    opposite_humps = 2 * share**n * (1 - share) ** other_n
+    has_spread = not math.isnan(difference.low)
+    return Difference(difference.value, p=max(difference.p, opposite_humps) if has_spread else opposite_humps)
+
+
 def _t_test(value: float, error: float, freedom: float, n: int) -> Difference:
     if not math.isfinite(value + error):
         return Difference(value)

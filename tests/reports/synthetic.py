@@ -29,7 +29,9 @@ def record(run_id, score, metric=NLL, valid=None, points=6, **changes):
     valid = score if valid is None else valid
 
     def named(value):
-        return {"loss": value} if metric.name == "loss" else {"loss": 1 - value, metric.name: value}
+        if metric.name == "loss":
+            return {"loss": value}
+        return {"loss": None if value is None else 1 - value, metric.name: value}
 
     trivial = 0.125 if metric.higher_is_better else 11.0
     history = [

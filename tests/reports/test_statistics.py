@@ -66,6 +66,20 @@ def test_the_solved_test_gives_known_values_in_either_order():
     assert statistics.solved_difference(48, 80, 56, 70)[:3] == pytest.approx((-0.2, -0.3339, -0.0524), abs=1e-4)
 
 
+def test_a_bounded_test_is_never_surer_than_opposite_humps_allow():
+    def bounded(one, other):
+        found = statistics.welch(statistics.mean(np.array(one)), statistics.mean(np.array(other)))
+        return statistics.allowing_for_humps(found, len(one), len(other))
+
+    assert bounded([0.99, 0.991, 0.992], [0.1, 0.11, 0.12]).p == pytest.approx(2 / 2**6)
+    assert bounded([1.0] * 3, [0.5] * 6).p == pytest.approx(statistics.solved_difference(3, 3, 0, 6).p, rel=1e-3)
+    assert bounded([1.0] * 3, [1.0] * 3).p == 1
+    assert math.isnan(bounded([1.0], [0.1, 0.2]).p)
+    one, other = [0.9, 0.2, 0.7], [0.1, 0.5, 0.2]
+    expected = (1 / 3, math.nan, math.nan, stats.ttest_ind(one, other, equal_var=False).pvalue)
+    assert bounded(one, other) == pytest.approx(expected, nan_ok=True)
+
+
 def test_holm_multiplies_by_the_tests_left_and_never_falls():
     assert statistics.holm([0.2]) == [0.2]
     assert statistics.holm([0.3, 0.01, 0.3, 0.011, 0.9, 0.0]) == pytest.approx([0.9, 0.05, 0.9, 0.05, 0.9, 0])

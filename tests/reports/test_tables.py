@@ -10,9 +10,12 @@ from lstm_research.reports.audit import audit
 from lstm_research.reports.comparison import judge
 from lstm_research.reports.detail_tables import detail_tables
 from lstm_research.reports.main_table import main_table
+from lstm_research.reports.methods import methods
+from lstm_research.tasks.task import TASKS, Task
 from tests.reports.synthetic import LR, build, config, from_table, results_of, solving
 
 NOISE = np.array([0.01, -0.02, 0.0, 0.02, -0.01])
+SOLVABLE = {name: entry.schema for name, entry in TASKS.entries().items() if entry.schema.metric.solved_when}
 
 
 def tables(*studies):
@@ -74,7 +77,107 @@ def test_one_seed_earns_no_interval_bold_or_verdict():
         assert not bold(made["table"])
         assert "95%" not in made["table"].caption
         assert made["differences"].data[0]["verdict"] == "untested"
-    assert bold(tables(from_table({"A": [1.0], "B": 5 + NOISE, "C": 6 - NOISE}))["table"]) == {"B"}
+
+
+@pytest.mark.parametrize(("single", "expected"), [(1.0, set()), (5.5, {"B"}), (9.0, {"B"})])
+def test_bold_stops_at_a_row_with_one_run(single, expected):
+    table = tables(from_table({"A": [single], "B": 5 + NOISE, "C": 6 - NOISE}))["table"]
+    assert bold(table) == expected
+    assert "stops at a row with one run" in table.caption
+    assert "Nothing is bold, because" not in table.caption
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_erratic_row_is_not_bold_below_a_beaten_one(sign):
+    metric = Metric(name="f1", higher_is_better=sign < 0)
+    found = {
+        "erratic": [1.1, 1.2, 90, 400, 30],
+        "best": 1 + NOISE,
+        "beaten": 2 - NOISE,
+        "close": 1.005 - NOISE,
+        "failed": [0.1, 0.1, 0.1, 0.1, None],
+    }
+    study = from_table(
+        {label: [{"score": x and sign * x, "metric": metric} for x in xs] for label, xs in found.items()}
+    )
+    (column,) = results_of(study).columns
+    assert judge(column).beaten == {"beaten"}
+    table = tables(study)["table"]
+    assert bold(table) == {row["model"] for row in table.data if row.get("bold")} == {"best", "close"}
+
+
+def unsolved(*scores):
+    return [solving(None, score) for score in scores]
+
+
+@pytest.mark.parametrize("solved", [0, 2])
+def test_scores_separate_models_that_the_share_solved_does_not(solved):
+    best = [solving(100, 1.0)] * solved + unsolved(0.92, 0.96, 0.98, 0.985, 0.98)[: 5 - solved]
+    middle, worst = unsolved(0.62, 0.66, 0.70, 0.73, 0.79), unsolved(0.25, 0.27, 0.28, 0.30, 0.30)
+    made = tables(from_table({"middle": middle, "best": best, "worst": worst}))
+    assert bold(made["table"]) == {"best"}
+    assert "rank by the share solved and then by score" in made["table"].caption
+    assert "separate no models" not in made["table"].caption
+    assert [row[-1] for row in rows(made["differences"]).values()] == ["better in score", "worse in score"]
+    found = made["differences"].data[1]
+    assert (found["verdict"], found["difference"], found["holm_p"]) == ("worse", 0, 1)
+    # Two comparisons make four tests, and five runs a side fall in opposite humps with probability 2 × 2⁻¹⁰.
+    assert [found[f"score_{name}"] for name in ("difference", "p", "holm_p")] == pytest.approx([-0.42, 2**-9, 2**-7])
+
+
+def test_a_lower_score_wins_on_a_solve_or_fail_task_with_a_loss():
+    metric = Metric(name="loss", solved_when="MSE < 0.01")
+    found = {"A": 0.16 + NOISE / 10, "B": 0.03 + NOISE / 10}
+    made = tables(from_table({key: [solving(None, x, metric=metric) for x in xs] for key, xs in found.items()}))
+    assert bold(made["table"]) == {"B"}
+    assert made["differences"].data[0]["verdict"] == "better"
+
+
+def test_the_share_solved_ranks_before_the_score():
+    sometimes = [solving(100)] * 2 + unsolved(0.1, 0.1, 0.1)
+    others = {"near": unsolved(*0.9 + NOISE), "beaten": unsolved(*0.7 + NOISE)}
+    assert bold(tables(from_table({"sometimes": sometimes, **others}))["table"]) == {"sometimes", "near"}
+
+    made = tables(from_table({"never": unsolved(*0.9 + NOISE), "always": [solving(100, 0.5 + x) for x in NOISE]}))
+    assert bold(made["table"]) == {"always"}
+    assert rows(made["differences"])["always"][-1] == "better"
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(100, True), (1000, False)])
+def test_captions_warn_of_scores_from_runs_that_stopped_on_solving(steps, warned):
+    made = tables(from_table({label: [solving(100, steps=steps)] * 2 for label in "AB"}))
+    assert ["stopped on solving" in made[name].caption for name in ("table", "differences")] == [warned] * 2
+
+
+def test_nothing_is_bold_if_the_first_row_is_beaten_in_score():
+    once = [solving(100, 0.5), *unsolved(*0.5 + NOISE[1:])]
+    table = tables(from_table({"once": once, "never": unsolved(*0.9 + NOISE)}))["table"]
+    assert not bold(table)
+    assert "the best row is beaten" in table.caption
+
+
+@pytest.mark.parametrize("name", SOLVABLE)
+def test_the_caption_and_methods_say_where_solving_is_judged(name):
+    task = SOLVABLE[name]
+    study = from_table({"A": [solving(100, metric=task.metric)] * 2})
+    results = results_of(study)
+    (paragraph,) = methods({"study": study}, results, {column: judge(column) for column in results.columns})
+    on_the_stream = task.solved_in_training is not Task.solved_in_training
+    for text in (tables(study)["table"].caption, paragraph):
+        stated = (
+            text.partition("met the criterion (")[2].partition(task.metric.solved_when)[0] + task.metric.solved_when
+        )
+        assert stated in text
+        assert ("validation" in stated) != on_the_stream
+        assert "training" in stated or not on_the_stream
+
+
+@pytest.mark.parametrize(("test_lengths", "stated"), [([65, 256], True), ([41, 64], False)])
+def test_the_caption_says_when_validation_and_test_lengths_differ(test_lengths, stated):
+    options = config() | {"task": {"name": "parity", "valid_lengths": [41, 64], "test_lengths": test_lengths}}
+    caption = tables(from_table({"A": [solving(100, config=options)] * 2}))["table"].caption
+    assert ("Lengths are 41–64 in validation and 65–256 in the test." in caption) == stated
+    assert ("Lengths" in caption) == stated
 
 
 def test_a_copied_run_does_not_raise_n():

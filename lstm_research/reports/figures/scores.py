@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 
 from lstm_research.records.run import RunRecord
 from lstm_research.reports import numbers, style
-from lstm_research.reports.comparison import Verdicts
+from lstm_research.reports.comparison import Verdicts, deciding
 from lstm_research.reports.figures import common
 from lstm_research.reports.figures.common import Drawing, by_column, plot_model, small_multiples
 from lstm_research.reports.results import Column, Entry, Results, described, in_words, scores
-from lstm_research.reports.statistics import ALPHA, solved_interval
+from lstm_research.reports.statistics import solved_interval
 from lstm_research.reports.style import literal
 
 _FEWEST_FOR_BOX, _MOST_DOTS, _LABEL_WIDTH, _MOST_LENGTHS = 5, 30, 22, 16
@@ -29,7 +29,7 @@ def box_plots(results: Results, verdicts: Verdicts) -> Iterator[Drawing]:
             for label, entry in column.entries.items()
         }
         against = {} if all_trials else verdicts[column].against_baseline
-        notes = {label: " *" for label in against if against[label].holm_p < ALPHA}
+        notes = {label: " *" for label in against if deciding(against[label].contrasts)}
         common.score_axis(axes, column, "Test", np.concatenate(list(samples.values())), which="x")
         if axes.get_xscale() == "linear":
             axes.locator_params(axis="x", nbins=4)

@@ -1,0 +1,1 @@
+"""The audit's checks. Each describes one flaw in words, and gives an empty text where there is none."""
