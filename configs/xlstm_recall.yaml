@@ -1,6 +1,6 @@
 # Question: does a matrix memory recall more key-value pairs than a scalar one? Beck et al. (2024), "xLSTM".
 # Command:  lstm-research sweep --config=xlstm_recall --workdir=runs/recall
-# Cost:     120 runs, 24 minutes on one core.
+# Cost:     160 runs, 40 minutes on one core.
 title: Associative recall in 64 steps
 task: {name: mqar, length: 64, eval_examples: 256}
 params: 30000
@@ -20,6 +20,8 @@ models: # The blocks embed their tokens, so the bare LSTM does too.
   mLSTM: {name: mlstm, heads: 1}
   xLSTM[1:1]: {name: xlstm, heads: 1}
   Transformer: {name: transformer, heads: 1}
+  mLSTM, no convolution: {name: mlstm, heads: 1, conv: 0}
+  sLSTM, no convolution: {name: slstm, heads: 1, conv: 0}
 grid: {task.pairs: [4, 16]}
 search: # Four Sobol points take each of four choices once.
   trials: 4
