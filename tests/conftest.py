@@ -27,3 +27,20 @@ def data_dir():
     if not os.environ.get("LSTM_RESEARCH_DATA"):
         pytest.skip("LSTM_RESEARCH_DATA does not name a folder of public data sets")
     return Path(os.environ["LSTM_RESEARCH_DATA"]).resolve()
+
+
+@pytest.fixture
+def registries(monkeypatch):
+    """Lets a test register models and tasks, and load plugins, that no other test sees."""
+    from lstm_research.config import plugins
+    from lstm_research.config.model import MODELS
+    from lstm_research.tasks.task import TASKS
+
+    def restart():
+        for registry, entries in before:
+            monkeypatch.setattr(registry, "_entries", dict(entries))
+        monkeypatch.setattr(plugins, "_loaded", {})
+
+    before = [(registry, registry.entries()) for registry in (MODELS, TASKS)]
+    restart()
+    return restart

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+import lstm_research as lr
 from lstm_research.config.files import overridden
 
 RUN = {
@@ -48,3 +49,28 @@ def write_rolls(path, seed=0):
 
     path.write_text(json.dumps({"train": pieces(11), "valid": pieces(4), "test": pieces(5)}))
     return str(path)
+
+
+HERE = {"executor": "population", "population": 1}
+"""Trains a study in this process, one run at a time, which spares a test the start of a worker."""
+
+
+def trained_by(config, folder):
+    """The study, and the slots that were trained to complete it."""
+
+    def written():
+        return {(file.parent.name, file.stat().st_mtime_ns) for file in folder.glob("runs/*/result.json")}
+
+    before, study = written(), lr.sweep(config, folder, **HERE)
+    new = {name for name, _ in written() - before}
+    return study, [slot for slot in study.slots if slot.id in new]
+
+
+def loss_of_saved_network(folder):
+    """On the test set, computed afresh from the run's weights."""
+    task, network, _, _ = lr.read_trained(folder)
+    losses = [
+        np.asarray(task.losses(network(batch.inputs, lengths=batch.lengths)[0], batch))[np.asarray(batch.scored)]
+        for batch in task.evaluation_batches(task.load(), "test")
+    ]
+    return np.concatenate(losses).mean()

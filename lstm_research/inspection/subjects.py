@@ -10,6 +10,7 @@ from flax import nnx
 from lstm_research.errors import UsageError
 from lstm_research.models.network import Network
 from lstm_research.tasks.task import Data, Task
+from lstm_research.training.reuse import code_changes
 from lstm_research.training.run import load, prepare
 from lstm_research.training.trained import read_trained
 
@@ -31,6 +32,10 @@ def trained(workdir: str | Path) -> Subject:
     data = run.task.load()
     if data.checksum != run.record.data_checksum:
         raise UsageError(f"the data of {workdir} has changed since it was trained")
+    now = prepare(run.record.config, lambda _: data, edition=1)
+    parts = {name: now.fingerprint[name] for name in ("examples", "losses")}
+    if changed := code_changes(run.record.fingerprint, parts):
+        raise UsageError(f"{workdir} was trained on another task ({changed})")
     return Subject(standard(run.network, run.task), run.task, data)
 
 

@@ -66,3 +66,8 @@ def changed_parts(stored: Stored, fingerprint: Fingerprint) -> list[str]:
         return len(before) == len(now.numbers) and all(abs(a - b) <= now.tolerance for a, b in pairs)
 
     return [name for name, found in fingerprint.items() if not same(stored.get(name, []), found)]
+
+
+def differ(one: Stored, other: Stored) -> bool:
+    """For two stored fingerprints. A record that has none differs from nothing."""
+    return bool(one and changed_parts(one, {name: Part(tuple(numbers)) for name, numbers in other.items()}))

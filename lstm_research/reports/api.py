@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
 from lstm_research.records.study import PACKED_FILE, StudyRecords, read_study
@@ -81,7 +82,7 @@ def report(workdir: Location | Sequence[Location], out: Location | None = None, 
         files[name] = formats.render(name, tables=tables, findings=findings, paragraphs=paragraphs, figures=drawn)
 
     own = paths[0] / REPORT_FOLDER if len(paths) == 1 and paths[0].is_dir() else None
-    folder = Path(out).expanduser() if out is not None else own or _beside(paths)
+    folder = local_path(out) if out is not None else own or _beside(paths)
     runs_csv = formats.csv(runs_frame(studies))
     if own and folder.resolve() == own.resolve():
         write_report(folder, files)
@@ -92,7 +93,7 @@ def report(workdir: Location | Sequence[Location], out: Location | None = None, 
 
 
 def _paths(workdir: Location | Sequence[Location]) -> list[Path]:
-    paths = [Path(path).expanduser() for path in ([workdir] if isinstance(workdir, str | os.PathLike) else workdir)]
+    paths = [local_path(path) for path in ([workdir] if isinstance(workdir, str | os.PathLike) else workdir)]
     if not paths:
         raise UsageError("name at least one study")
     for path in paths:

@@ -25,6 +25,7 @@ _COLUMN_CHECKS: dict[str, Callable[[Column], str]] = {
     "At chance": outcomes.at_chance,
     "Simple predictor wins": outcomes.simple_predictor_wins,
     "Diverged runs": outcomes.diverged_runs,
+    "Skipped updates": outcomes.skipped_updates,
     "Scores not finite": outcomes.not_finite,
     "Repeated runs": design.repeated_runs,
     "Mixed data": provenance.mixed_data,

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from lstm_research.config.study import Published, Study, within
+from lstm_research.records.fingerprint import differ
 from lstm_research.records.run import Metric, RunRecord
 from lstm_research.records.selection import best_tenth, ranked_trials
 from lstm_research.records.study import Slot, StudyRecords
@@ -264,11 +265,14 @@ def _experiment(column: Column) -> str:
 
 
 def _agree(one: Column, other: Column) -> bool:
-    def ids(entry: Entry) -> set[str]:
-        return {run.id for run in entry.records}
-
-    return all(
-        ids(entry) == ids(other.entries[label]) for label, entry in one.entries.items() if label in other.entries
+    """Whether the task scored both alike, and each label that they share stands for the same runs of the same code."""
+    first, second = ({run.id: run.fingerprint for run in column.records} for column in (one, other))
+    scoring = [next(({"scores": f["scores"]} for f in prints.values() if f), {}) for prints in (first, second)]
+    shared = [(entry, other.entries[label]) for label, entry in one.entries.items() if label in other.entries]
+    return (
+        not differ(*scoring)
+        and all({run.id for run in a.records} == {run.id for run in b.records} for a, b in shared)
+        and not any(differ(first[run_id], second[run_id]) for run_id in first.keys() & second.keys())
     )
 
 

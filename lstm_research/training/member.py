@@ -16,7 +16,7 @@ from jaxtyping import Int
 from lstm_research.backends.fused.machine import host, threads
 from lstm_research.models.weights import save_weights
 from lstm_research.records.fingerprint import to_store
-from lstm_research.records.run import Evaluation, RunRecord, Scores, write_record
+from lstm_research.records.run import Evaluation, Metric, RunRecord, Scores, write_record
 from lstm_research.records.selection import score_rank
 from lstm_research.tasks.task import Split, Task
 from lstm_research.training import checkpoints, folder
@@ -144,7 +144,7 @@ class Member:
             best_step=history[progress.best].step,
             solved_at=progress.solved_at,
             backend=run.backend,
-            metric=run.task.metric,
+            metric=_stated_metric(run.task),
             valid=history[progress.best].valid | final["valid"],
             test=test | final["test"],
             test_by_length=test_by_length,
@@ -191,6 +191,14 @@ class Member:
                 if value is not None:
                     self._board.add_scalar(name, value, evaluation.step)
             self._board.flush()
+
+
+def _stated_metric(task: Task) -> Metric:
+    """A caption says that solving is judged on validation unless the criterion mentions training."""
+    words = task.metric.solved_when
+    if words and "training" not in words and type(task).solved_in_training is not Task.solved_in_training:
+        return task.metric.model_copy(update={"solved_when": f"{words}, on the training stream"})
+    return task.metric
 
 
 def _tensorboard_writer(workdir: Path, step: int) -> Any:

@@ -24,7 +24,11 @@ _IN_WORDS = {
 def code_changes(stored: Stored, fingerprint: Fingerprint) -> str:
     """What today's code does otherwise than the code that made a result, in words. Empty if nothing."""
     changed = changed_parts(stored, fingerprint) if stored else []
-    return f"the code has changed, and so have {_IN_WORDS[changed[0]]}" if changed else ""
+    return (
+        f"the code has changed, and so have {next(words for name, words in _IN_WORDS.items() if name in changed)}"
+        if changed
+        else ""
+    )
 
 
 def why_outdated(record: RunRecord, config: Mapping[str, Any], fingerprint: Fingerprint) -> str:

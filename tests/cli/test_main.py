@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import jax
 import pytest
 
 from lstm_research.cli.main import main
@@ -61,6 +62,15 @@ def test_flags_override_the_config(tmp_path, capsys):
         (["train", "--model=gru", "--workdir=run"], "no task is named"),
         (["train", "--model=gru", "--task=jsb", "--task.path=absent.mat", "--workdir=run"], "absent.mat is not a file"),
         (["train", "--model=gru", "--task=classify", "--task.path=a.npz", "--task.header", "--workdir=run"], "tables"),
+        ([*TRAIN, "--workdir=gs://bucket/run"], "mount that storage"),
+        (["train", *TRAIN[-2:], "--task=text", "--task.path=gs://bucket/a.txt"], "mount that storage"),
+        (["sweep", "--config=demo", "--workdir=s3://bucket/study"], "mount that storage"),
+        (["report", "--workdir=.", "--out=gs://bucket/report", "--workdir=gs://bucket"], "mount that storage"),
+        (["predict", "--workdir=gs://bucket/run", "--prompt=a"], "mount that storage"),
+        (["inspect", "--out=gs://bucket/figures"], "mount that storage"),
+        ([*TRAIN, "--model.weight_scale=1e308"], "at most 3e+38"),
+        ([*TRAIN, "--train.patience=1e300"], "train.patience"),
+        ([*TRAIN, "--model.embedding=wide"], "model.embedding='wide'"),
         (["sweep", "--config=dmeo", "--workdir=run"], "did you mean demo?"),
         (["sweep", "--workdir=run"], "give --config"),
         (["sweep", "--config=demo", "--workdir=run", "--model=gru"], "--models=A,B"),
@@ -91,6 +101,13 @@ def test_a_sweep_from_flags_ends_in_a_table_and_grows_from_its_folder(tmp_path, 
         rows = [(row["model"], row["seed"], row["task.lag"], row["params"]) for row in csv.DictReader(file)]
     assert rows == [("A", str(seed), "6", "131") for seed in range(3)]
     assert (tmp_path / "study/report/table.tex").exists()
+
+
+def test_running_out_of_memory_gets_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("lstm_research.training.api.train", lambda *_, **__: jax.numpy.zeros(2**45).block_until_ready())
+    assert main(TRAIN) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "out of memory; lower model.hidden" in line
 
 
 def test_help_and_list_import_nothing_heavy():

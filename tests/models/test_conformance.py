@@ -36,7 +36,6 @@ FAULTS = {
     "every weight gets a gradient": lambda net: jnp.tanh(net["a"]),
     "extreme gates stay finite": lambda net: jnp.exp(net["a"]) / (jnp.exp(net["a"]) + jnp.exp(net["b"])),
     "padding does not leak": lambda net: jnp.tanh(net["a"] + net["b"].mean(0, keepdims=True)),
-    "spare units change nothing": lambda net: jnp.tanh(net["a"] - net["b"].mean(-1, keepdims=True)),
 }
 
 

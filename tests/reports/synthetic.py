@@ -123,7 +123,7 @@ def results_of(*studies):
 
 def save(folder, stored):
     folder.mkdir(parents=True, exist_ok=True)
-    write_manifest(folder, stored.study, stored.slots)
+    write_manifest(folder, stored)
     for run in stored.records.values():
         run_folder(folder, run.id).mkdir(parents=True, exist_ok=True)
         write_record(run_folder(folder, run.id), run)

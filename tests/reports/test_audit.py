@@ -42,6 +42,7 @@ def test_clean_studies_raise_nothing():
         ({"best_rate": 1e-4}, "Optimum at the edge", "train.lr at the low end"),
         ({"best_rate": 0.1}, "Optimum at the edge", "train.lr at the high end"),
         ({"in_b": {"history": FALLING}}, "Still improving", "5 of 5 runs for B"),
+        ({"in_b": {"skipped_updates": 11}}, "Skipped updates", "5 of 5 runs for B"),
         ({"in_b": {"best_step": 0}}, "Never improved", "5 of 5 runs for B"),
         ({"in_b": {"score": 10.9}}, "At chance", "for B"),
         ({"in_b": {"score": 9.0, "baselines": {"ridge": {"loss": 8.5}}}}, "Simple predictor wins", "ridge for B"),

@@ -1,8 +1,11 @@
 import collections
+import math
 
 import numpy as np
 import pytest
 import scipy.stats
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from lstm_research.config.files import read_config, shipped_studies
 from lstm_research.config.study import Search, Study
@@ -37,6 +40,30 @@ def test_draws_follow_greffs_distributions(sampler):
     ]:
         assert scipy.stats.kstest(values, distribution.cdf).pvalue > 0.01
     assert np.abs(scipy.stats.spearmanr(np.stack(list(columns.values()), 1)).statistic - np.eye(4)).max() < 0.08
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.sampled_from(["random", "sobol"]), st.integers(0, 99))
+@example([4], "random", 0)
+@example([2, 2], "random", 1)
+def test_listed_values_are_covered_before_any_repeats(sizes, sampler, seed):
+    lists = {f"train.option{place}": {"choice": list(range(size))} for place, size in enumerate(sizes)}
+    count = math.prod(sizes)
+    search = Search.parse({"space": lists, "trials": 2 * count, "sampler": sampler})
+    draws = [tuple(draw.values()) for draw in draw_trials(search, seed)]
+    assert len(set(draws[:count])) == len(set(draws[count:])) == count
+    assert all({draw[place] for draw in draws[:size]} == set(range(size)) for place, size in enumerate(sizes))
+    assert draw_trials(search.replace(trials=count), seed) == draw_trials(search, seed)[:count]
+
+    mixed = Search.parse({"space": lists | {"train.lr": {"uniform": [0, 1]}}, "trials": 60, "sampler": sampler})
+    for name, size in zip(lists, sizes, strict=True):
+        rounds = np.reshape([draw[name] for draw in draw_trials(mixed, seed)], (-1, size))
+        assert (np.sort(rounds) == np.arange(size)).all()
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_studies() if "search" in read_config(name)])
+def test_shipped_studies_draw_what_they_published(name):
+    study = Study.parse(read_config(name))
+    assert draw_trials(study.search, study.seed) == draw_trials(study.search, study.seed, edition=1)
 
 
 def test_every_model_gets_the_same_draws_and_seeds_and_finals_get_fresh_ones():

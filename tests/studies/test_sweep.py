@@ -13,26 +13,12 @@ from lstm_research.studies.api import dry_run
 from lstm_research.studies.plan import Plan
 from lstm_research.training.run import prepare
 from tests import tiny
-from tests.tiny import STUDY, changed
-
-# Trains in this process, one run at a time, which spares a test the start of a worker.
-HERE = {"executor": "population", "population": 1}
+from tests.tiny import HERE, STUDY, changed, trained_by
 
 
 @pytest.fixture
 def folder(finished, tmp_path):
     return shutil.copytree(finished[0], tmp_path / "study")
-
-
-def trained_by(config, folder):
-    """The study, and the slots that were trained to complete it."""
-
-    def written():
-        return {(file.parent.name, file.stat().st_mtime_ns) for file in folder.glob("runs/*/result.json")}
-
-    before, study = written(), lr.sweep(config, folder, **HERE)
-    new = {name for name, _ in written() - before}
-    return study, [slot for slot in study.slots if slot.id in new]
 
 
 def test_finals_rerun_the_best_trial_and_keep_their_weights(finished):
@@ -75,6 +61,57 @@ def test_a_study_grows_by_what_is_new(folder):
     assert [slot.model for slot in trained_by(more_models, folder)[1]] == ["Tiny"] * 6
     more_columns = changed(more_models, grid={"train.steps": [20, 10]})
     assert [slot.column for slot in trained_by(more_columns, folder)[1]] == [1] * 18
+
+
+@pytest.mark.parametrize(
+    "narrowing",
+    [
+        {"models": {"Wide": STUDY["models"]["Wide"]}},
+        {"seeds": 1},
+        {"search__trials": 2},
+        {"fewer_seeds": [{"seeds": 0, "model": "Wide"}]},
+    ],
+)
+def test_narrowing_never_shrinks_what_is_stored(folder, finished, narrowing):
+    study, new = trained_by(changed(STUDY, **narrowing), folder)
+    assert new == [] and study.study == finished[1].study
+    assert read_study(folder / PACKED_FILE).slots == finished[1].slots
+
+
+def test_narrowing_selects_what_trains_now(tmp_path):
+    published = [{"model": "Wide", "value": 0.1, "source": "Someone (2020)"}]
+    whole = changed(STUDY, search=None, seeds=1, grid={"train.steps": [10, 20]}, baseline="Wide", published=published)
+    trained_by(whole, tmp_path)
+    part = changed(whole, models={"Narrow": STUDY["models"]["Narrow"]}, baseline=None, published=[], seeds=2)
+    study, new = trained_by(changed(part, grid={"train.steps": [20]}), tmp_path)
+    assert [(slot.model, slot.column, slot.seed) for slot in new] == [("Narrow", 1, 1)]
+    assert study.study == Study.parse(changed(whole, seeds=2))
+    assert len(trained_by(study.study.model_dump(), tmp_path)[1]) == 3
+
+
+def test_a_fixed_option_that_becomes_a_column_keeps_its_runs(folder, finished):
+    study, new = trained_by(changed(STUDY, grid={"train.steps": [10], "train.clip": [1.0]}), folder)
+    assert study.study.grid == {"train.steps": [20, 10], "train.clip": [1.0]}
+    assert {slot.id for slot in study.slots if slot not in new} == set(finished[1].records)
+
+
+def test_a_row_whose_plugin_is_absent_keeps_its_runs(tmp_path, registries):
+    lr.register_model("mine", "")(type(prepare(tiny.RUN).model))
+    both = changed(STUDY, search=None, seeds=1, models={"A": STUDY["models"]["Wide"], "B": {"name": "mine"}})
+    before = trained_by(both, tmp_path)[0]
+    registries()
+    after, new = trained_by(changed(both, models={"A": both["models"]["A"]}), tmp_path)
+    assert new == [] and sorted(after.slots, key=repr) == sorted(before.slots, key=repr)
+
+
+def test_cut_weights_are_trained_again(folder, finished):
+    final = next(slot for slot in finished[1].slots if slot.phase == "final")
+    file = run_folder(folder, final.id) / "weights.npz"
+    file.write_bytes(file.read_bytes()[:500])
+    assert trained_by(STUDY, folder)[1] == [final]
+    assert tiny.loss_of_saved_network(file.parent) == pytest.approx(
+        finished[1].records[final.id].test["loss"], rel=1e-4
+    )
 
 
 def test_raising_twenty_trials_to_thirty_runs_ten(tmp_path):

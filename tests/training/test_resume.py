@@ -86,3 +86,15 @@ def test_resumes_on_another_number_of_devices(tmp_path, monkeypatch):
     subprocess.run(command, check=True, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})
     resumed = json.loads((tmp_path / "my run/result.json").read_text())
     assert resumed["test"]["loss"] == pytest.approx(lr.train(tiny.RUN, "whole").test["loss"], rel=1e-5)
+
+
+def test_a_state_with_an_empty_array_is_checkpointed(tmp_path):
+    (tmp_path / "book.txt").write_text("Is the day so young?\n" * 50)
+    config = {
+        "task": {"name": "text", "path": str(tmp_path / "book.txt"), "window": 5},
+        "model": {"name": "mlstm", "conv": 1, "hidden": 4, "heads": 1},
+        "train": {"steps": 4, "eval_every": 2, "batch_size": 2},
+    }
+    train_until(2, config, tmp_path / "stopped")
+    record, first_step = resume(config, tmp_path / "stopped")
+    assert first_step == 2 and tiny.outcome(record) == tiny.outcome(lr.train(config, tmp_path / "whole"))

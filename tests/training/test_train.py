@@ -42,10 +42,48 @@ def test_stops_early_and_tests_the_best_checkpoint_once(tmp_path, monkeypatch):
 
 
 def test_divergence_is_a_result_with_the_best_earlier_score(tmp_path):
-    record = lr.train(changed(RUN, train__lr=1e30), tmp_path)
+    record = lr.train(changed(RUN, train__lr=1e30, train__clip=0), tmp_path)
     assert (record.status, record.best_step, record.solved_at) == ("diverged", 0, None)
     assert record.steps < 5 and np.isfinite(record.test["loss"])
     json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("part", ["gradient", "loss"])
+def test_with_clipping_an_update_that_overflows_is_skipped_and_counted(part, tmp_path, registries):
+    @lr.register_task("spiky", "")
+    class Spiky(type(prepare(RUN).task)):
+        spikes: tuple[int, ...] = ()
+
+        def order(self, data, seed, steps, batch_size):
+            return np.repeat(np.isin(steps, self.spikes)[:, None], batch_size, 1).astype(np.int32)
+
+        def training_batch(self, train, key, rows, memory):
+            return super().training_batch(train, key, rows, memory)._replace(restart=rows > 0)
+
+        def losses(self, outputs, batch):
+            if batch.restart is None:
+                return super().losses(outputs, batch)
+            # The root of zero is finite, and its gradient is not.
+            root = (outputs[:, 0] - jax.lax.stop_gradient(outputs[:, 0]) + ~batch.restart) ** 0.5
+            return super().losses(outputs, batch) + 0 * (root if part == "gradient" else 1 / root)
+
+    def train(name, spikes, **changes):
+        return lr.train(changed(RUN, task__name="spiky", task__spikes=spikes, **changes), tmp_path / name)
+
+    skipping = train("skipping", (3, 4, 11))
+    assert (skipping.status, skipping.steps, skipping.skipped_updates) == ("completed", 20, 3)
+    assert all(point.train_loss > 0 for point in skipping.history[1:])
+    assert train("unclipped", (3, 4, 11), train__clip=0).status == "diverged"
+    stuck = train("stuck", tuple(range(5, 99)), train__steps=99)
+    assert (stuck.status, stuck.steps, stuck.skipped_updates) == ("diverged", 25, 20)
+    assert stuck.history[1].valid == stuck.history[-1].valid
+
+
+def test_64_bit_mode_changes_nothing(tmp_path):
+    with jax.enable_x64():
+        wide = lr.train(RUN, tmp_path / "wide")
+        assert lr.read_trained(tmp_path / "wide").record == wide
+    assert tiny.outcome(wide) == tiny.outcome(lr.train(RUN, tmp_path / "usual"))
 
 
 def test_padding_the_width_changes_nothing(tmp_path):
@@ -127,6 +165,17 @@ def test_a_truncated_record_is_trained_again(tmp_path):
     first = lr.train(RUN, tmp_path)
     (tmp_path / "result.json").write_bytes((tmp_path / "result.json").read_bytes()[:100])
     assert tiny.outcome(lr.train(RUN, tmp_path)) == tiny.outcome(first)
+
+
+@pytest.mark.parametrize("damage", [lambda file: file[:500], lambda file: file[:300] + b"x" * 8 + file[308:]])
+def test_damaged_weights_are_named_and_then_repaired(damage, tmp_path):
+    first, file = lr.train(RUN, tmp_path), tmp_path / "weights.npz"
+    whole = tiny.weights(tmp_path)
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(UsageError, match="repairs it"):
+        lr.read_trained(tmp_path)
+    assert tiny.outcome(lr.train(RUN, tmp_path)) == tiny.outcome(first)
+    np.testing.assert_equal(tiny.weights(tmp_path), whole)
 
 
 def test_identity_follows_config_data_and_code(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from lstm_research.reports.results import Column, Entry, diverged, scores
 _LAST_PART = 0.2
 _STILL_FALLING = 0.005
 _NEAR_CHANCE = 0.05
+_RARELY = 0.01
 _COLLAPSE = 0.25
 """The part of its gain that a solved run has to lose."""
 
@@ -94,6 +95,13 @@ def diverged_runs(column: Column) -> str:
         return f"{count} of {len(entry.runs)}" if (count := diverged(entry.runs)) else ""
 
     return by_model(column, describe, "" if column.solve_or_fail else "t intervals are unreliable with such outliers")
+
+
+def skipped_updates(column: Column) -> str:
+    def many(run: RunRecord) -> bool:
+        return run.status != "diverged" and run.skipped_updates > _RARELY * run.steps
+
+    return runs_that(column, many, f"over {_RARELY:.0%} of the updates overflowed, and were left out")
 
 
 def not_finite(column: Column) -> str:
