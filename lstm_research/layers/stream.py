@@ -1,5 +1,7 @@
 """A trained layer, run one step at a time on live data."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,16 +23,18 @@ _MOST_DIRECT_ROWS = 6
 class Stream:
     """`y = stream(x)` takes and gives NumPy arrays of shape (batch, features), and carries the state itself.
 
-    It copies the weights when it is made, has no dropout and no gradient, and belongs to one thread.
+    It copies the weights and the starting state when it is made, so the caller may change or donate both. It has no
+    dropout and no gradient, and belongs to one thread.
     """
 
     def __init__(self, layer: Stack, batch: int = 1, state: State | None = None) -> None:
         if not isinstance(layer, Stack) or batch < 1:
             raise UsageError("a stream needs what lstm_research.layer returns, and a batch of at least 1")
         self._shape = (batch, layer.in_features)
-        self._state = layer.initial_state(batch) if state is None else state
+        self._state = layer.initial_state(batch) if state is None else copy.deepcopy(state)
         structure, variables = nnx.split(layer)
-        self._leaves, tree = jax.tree.flatten(variables)
+        leaves, tree = jax.tree.flatten(variables)
+        self._leaves = copy.deepcopy(leaves)
 
         def step(leaves: list[jax.Array], x: jax.Array, state: State) -> tuple[jax.Array, State]:
             return nnx.merge(structure, jax.tree.unflatten(tree, leaves)).step(x, state, dropout=NO_DROPOUT)
@@ -58,8 +62,8 @@ class Stream:
 
     @property
     def state(self) -> State:
-        """As the layer's own calls take it."""
-        return tuple(stepper.state for stepper in self._steppers) or self._state
+        """A copy of the state, as the layer's own calls take it."""
+        return tuple(stepper.state for stepper in self._steppers) or copy.deepcopy(self._state)
 
 
 def _runs_on_kernel(layer: nnx.Module) -> bool:

@@ -38,3 +38,34 @@ def test_wrong_shapes_are_refused():
         lr.Stream(layer, state=layer.initial_state(2))
     with pytest.raises(lr.UsageError, match="bidirectional"):
         lr.Stream(lr.layer("lstm", 5, 4, rngs=nnx.Rngs(0), bidirectional=True))
+
+
+def spoil(tree):
+    """Does what donating an array to a compiled function does, or overwrites it if it is NumPy's."""
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, jax.Array):
+            leaf.delete()
+        else:
+            leaf[...] = 99
+
+
+@pytest.mark.parametrize("array", [np.array, jax.numpy.array])
+@pytest.mark.parametrize(
+    "name, batch, options", [("gru", 2, {}), ("gru", 8, {"dropout": 0.5, "layers": 2}), ("mlstm", 1, {})]
+)
+def test_a_stream_shares_no_array_with_its_caller(name, batch, options, array):
+    layer = lr.layer(name, 3, 8, rngs=nnx.Rngs(0), **options)
+    layer.eval()
+    x = np.random.default_rng(0).normal(size=(batch, 5, 3))
+    expected, start = jax.jit(lambda x: (layer(x)[0], layer(x[:, :2])[1]))(x)
+    nnx.update(layer, jax.tree.map(array, nnx.state(layer, nnx.Param)))
+    start = jax.tree.map(array, start)
+
+    stream = lr.Stream(layer, batch, state=start)
+    spoil((nnx.state(layer, nnx.Param), start))
+    start[0].clear()
+    for step in range(2, 5):
+        handed_out = stream.state
+        spoil(handed_out)
+        handed_out[0].clear()
+        np.testing.assert_allclose(stream(x[:, step]), expected[:, step], atol=1e-5)
