@@ -1,11 +1,16 @@
 """The options that every model has, and what a task asks of a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from lstm_research.config.registry import Registry
 from lstm_research.config.schema import Schema, option
 from lstm_research.errors import UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Float
 
 MAX_WIDTH = 16_384
 DROPOUT_OPTIONS = ("dropout", "recurrent_dropout", "spatial_dropout")
@@ -21,6 +26,10 @@ class Model(Schema):
     """Options that only choose starting weights. Runs that differ in these share a compiled program."""
     has_own_block: ClassVar[bool] = False
     """Whether the model was published inside a block. The classic cells were published bare."""
+    gate_meanings: ClassVar[Mapping[str, str]] = {"i": "input gate", "f": "forget gate", "o": "output gate"}
+    """What `inspect` calls the gates in a trace, by name."""
+    value_meanings: ClassVar[Mapping[str, str]] = {"c": "cell state", "h": "output"}
+    """What `inspect` calls the other values in a trace, by name."""
 
     name: str = option("", "The model's name.")
     hidden: int = option(64, "Units in a layer, in each direction.", ge=1, le=MAX_WIDTH)
@@ -93,6 +102,12 @@ class Model(Schema):
     def at_depth(self, depth: int) -> "Model":
         """The model of one layer, for stacks that mix several."""
         return self
+
+    def kept_shares(
+        self, trace: "Mapping[str, Float[np.ndarray, 'time units']]"
+    ) -> "Float[np.ndarray, 'steps units'] | None":
+        """The share of its memory that each unit keeps at each step of a trace, or None if no gate sets that."""
+        return trace.get("f")
 
     def check(self) -> None:
         step, source = self.width_step()
