@@ -12,9 +12,10 @@ from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
 from lstm_research.records.run import Metric
 from lstm_research.tasks import sources
-from lstm_research.tasks.file_task import PARTS, FileTask, fit_scales
+from lstm_research.tasks.file_task import PARTS, FileTask
 from lstm_research.tasks.forecast_windows import Windows, error_metrics, error_sums
 from lstm_research.tasks.readers.options import Name, Names, SeriesSpelling
+from lstm_research.tasks.scaling import fit_scales
 from lstm_research.tasks.task import Batch, Data, Split, Sums, register_task
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ class Forecast(SeriesSpelling, FileTask):
         origins = self._origins(series, cuts)
         scales = self._scales(series, cuts[0])
         windows = Windows.of(series, scales, self.reads_targets)
-        held_out: dict[Any, Any] = {part: windows.scored_at(self, origins[part]) for part in PARTS}
+        deviations = np.array([scale["deviation"][: len(series.targets)] for scale in scales])
+        held_out: dict[Any, Any] = {part: windows.scored_at(self, origins[part], deviations) for part in PARTS}
         baselines = baseline_scores(self, held_out, self._season(series, origins["test"]))
         starts = series.clock.times(np.array([0, *cuts]))
         return Data(
@@ -135,7 +137,7 @@ class Forecast(SeriesSpelling, FileTask):
         return error_sums(outputs, batch)
 
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
-        return error_metrics(sums)
+        return error_metrics(sums, data.held_out["test"].units)  # every part has the same units
 
     def _read(self) -> tuple[Series, str]:
         from lstm_research.tasks.readers.series import read_series

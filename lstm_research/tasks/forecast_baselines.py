@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -48,11 +47,13 @@ def baseline_scores(task: Forecast, parts: Mapping[str, Part], season: int | Non
 
 
 def _scores(forecasters: list[Any], part: Part) -> list[dict[str, float]]:
-    totals: list[Counter[str]] = [Counter() for _ in forecasters]
+    totals: list[dict[str, Any]] = [{} for _ in forecasters]
     for batch in part.batches():
         for total, forecast in zip(totals, forecasters, strict=True):
-            total.update({name: float(value) for name, value in error_sums(forecast(batch), batch).items()})
-    return [{name: float(score) for name, score in error_metrics(total).items()} for total in totals]
+            # A column that is constant in training stays in the file's units, where float32 could not square it.
+            for name, value in error_sums(np.asarray(forecast(batch), np.float64), batch).items():
+                total[name] = total.get(name, 0) + value
+    return [{name: float(score) for name, score in error_metrics(total, part.units).items()} for total in totals]
 
 
 def _ridge(train: Part, valid: Part) -> Forecaster | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from lstm_research.tasks.readers.series import Series
 
 _MOST_WINDOWS, _STEPS_PER_BATCH, _VALUES_PER_BATCH = 256, 2**16, 2**22
+_BITS_PER_MAGNITUDE = 16
 
 
 class Windows(NamedTuple):
@@ -28,7 +30,6 @@ class Windows(NamedTuple):
     """The latest known value."""
     known: Bool[np.ndarray, "rows targets"]
     owners: Int[np.ndarray, " rows"]
-    deviations: Float[np.ndarray, "series targets"]
 
     @classmethod
     def of(cls, series: Series, scales: Sequence[Mapping[str, list[float]]], reads_targets: bool) -> Self:
@@ -43,7 +44,7 @@ class Windows(NamedTuple):
             filled[:, column] = np.where(latest >= starts, scaled, 0)
         read = slice(0 if reads_targets else targets, None)
         inputs = np.concatenate([filled[:, read], ~known[:, read]], axis=1)
-        return cls(inputs, filled[:, :targets], known[:, :targets], owners, deviation[:, :targets].astype(np.float32))
+        return cls(inputs, filled[:, :targets], known[:, :targets], owners)
 
     def level(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Float[np.ndarray, "batch 1 targets"]:
         """What a window's targets are measured from."""
@@ -66,13 +67,15 @@ class Windows(NamedTuple):
         values = task.window * self.inputs.shape[1] + len(task.ahead) * self.targets.shape[1]
         return max(1, min(_MOST_WINDOWS, _STEPS_PER_BATCH // task.window, _VALUES_PER_BATCH // values))
 
-    def scored_at(self, task: Forecast, origins: Int[np.ndarray, " windows"]) -> Part:
+    def scored_at(
+        self, task: Forecast, origins: Int[np.ndarray, " windows"], deviations: Float[np.ndarray, "series targets"]
+    ) -> Part:
         """Finds what each squared error weighs in the mean over series and targets of 1 − NSE."""
         uses = np.zeros(len(self.owners) + 1)
         uses[origins + task.ahead[0]] += 1
         uses[origins + task.ahead[-1] + 1] -= 1
         uses = uses.cumsum()[:-1]
-        variation = np.zeros(self.deviations.shape)
+        variation = np.zeros(deviations.shape)
         for column in range(self.targets.shape[1]):
             rows = np.flatnonzero(self.known[:, column] & (uses > 0))
             values, owners, weights = self.targets[rows, column].astype(np.float64), self.owners[rows], uses[rows]
@@ -82,7 +85,23 @@ class Windows(NamedTuple):
         # A series that is constant in this part has no efficiency.
         varies = variation > 1e-12
         weights = np.divide(1, variation * varies.sum(), out=np.zeros_like(variation), where=varies)
-        return Part(task, self, origins, weights.astype(np.float32))
+        return Part(task, self, origins, weights.astype(np.float32), *_by_magnitude(deviations))
+
+
+def _by_magnitude(
+    deviations: Float[np.ndarray, "series targets"],
+) -> tuple[Float[np.ndarray, "series targets magnitudes"], Float[np.ndarray, " magnitudes"]]:
+    """Splits standard deviations into float32 factors near 1, and a few float64 units that like sizes share.
+
+    Errors are summed in float32, where their squares would underflow or overflow in the file's own units. One unit
+    for all would not do: a series whose errors are all zero could be the one that sets it.
+    """
+    exponents = np.frexp(deviations)[1]
+    below_largest = (exponents.max() - exponents) // _BITS_PER_MAGNITUDE
+    present = np.unique(below_largest)
+    units = np.ldexp(1.0, exponents.max() - _BITS_PER_MAGNITUDE * present)
+    factors = np.where(below_largest[..., None] == present, deviations[..., None], 0) / units
+    return factors.astype(np.float32), units
 
 
 @dataclass(frozen=True)
@@ -93,39 +112,44 @@ class Part:
     windows: Windows
     origins: Int[np.ndarray, " windows"]
     efficiency_weights: Float[np.ndarray, "series targets"]
+    factors: Float[np.ndarray, "series targets magnitudes"]
+    """Each standard deviation as a multiple of the unit of its magnitude, and zero for the other units."""
+    units: Float[np.ndarray, " magnitudes"]
 
     def batches(self) -> Iterator[Batch]:
-        """All of one shape."""
+        """All of one shape. Rows of length 0 fill the last."""
         size = self.windows.batch_size(self.task)
         for start in range(0, len(self.origins), size):
             origins = np.resize(self.origins[start : start + size], size)
             batch, owners = self.windows.cut(self.task, origins), self.windows.owners[origins]
             targets = batch.targets | {
                 "origin": origins,
-                "deviation": self.windows.deviations[owners][:, None],
+                "factor": self.factors[owners],
                 "efficiency_weight": self.efficiency_weights[owners][:, None],
             }
             real = np.arange(start, start + size) < len(self.origins)
-            yield batch._replace(targets=targets, scored=batch.scored & real[:, None, None])
+            yield batch._replace(
+                lengths=batch.lengths * real, targets=targets, scored=batch.scored & real[:, None, None]
+            )
 
 
 def error_sums(outputs: Any, batch: Batch) -> Sums:
     errors = (outputs.reshape(batch.scored.shape) - batch.targets["value"]) * batch.scored
-    in_units, weights = errors * batch.targets["deviation"], batch.targets["efficiency_weight"]
+    factors, weights = batch.targets["factor"], batch.targets["efficiency_weight"]
     return {
         "count": batch.scored.sum(),
         "loss": (errors**2).sum(),
-        "absolute": abs(in_units).sum(),
-        "squared": (in_units**2).sum(),
+        "absolute": (abs(errors).sum(1)[..., None] * factors).sum((0, 1)),
+        "squared": ((errors**2).sum(1)[..., None] * factors**2).sum((0, 1)),
         "unexplained": (errors**2 * weights).sum(),
         "varying": (batch.scored & (weights > 0)).sum(),
     }
 
 
-def error_metrics(sums: Sums) -> dict[str, float]:
+def error_metrics(sums: Sums, units: Float[np.ndarray, " magnitudes"]) -> dict[str, float]:
     return {
         "loss": sums["loss"] / sums["count"],
-        "mae": sums["absolute"] / sums["count"],
-        "rmse": np.sqrt(sums["squared"] / sums["count"]),
+        "mae": sums["absolute"] @ units / sums["count"],
+        "rmse": math.hypot(*(np.sqrt(sums["squared"] / sums["count"]) * units)),
         "nse": 1 - sums["unexplained"] if sums["varying"] else np.nan,
     }

@@ -15,8 +15,9 @@ from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
 from lstm_research.tasks import sources
-from lstm_research.tasks.file_task import PARTS, FileTask, fit_scales
+from lstm_research.tasks.file_task import PARTS, FileTask
 from lstm_research.tasks.readers.options import Name, TableSpelling
+from lstm_research.tasks.scaling import fit_scales, rounded_features, standardised
 from lstm_research.tasks.task import Batch, Data, Split
 
 if TYPE_CHECKING:
@@ -133,14 +134,15 @@ class SequenceTask(TableSpelling, FileTask):
             raise UsageError(f"{examples.origin} has {examples.form}, and the model reads {preprocessing['form']}")
         if inputs.symbolic:
             return dataclasses.replace(inputs, values=1 + positions(inputs.values, preprocessing["vocabulary"]))
-        mean, deviation = (np.array(preprocessing[name], np.float32) for name in ("mean", "deviation"))
-        scaled = inputs.values - mean
-        scaled /= deviation
+        scaled = standardised(inputs.values, preprocessing)
+        examples.refuse_steps(
+            ~np.isfinite(scaled).all(1), "is too far from the training part's values for float32; correct it"
+        )
         inputs = dataclasses.replace(inputs, values=scaled)
         if self.stack == 1:
             return inputs
         filled = (np.pad(steps, [(0, -len(steps) % self.stack), (0, 0)], "edge") for steps in inputs)
-        return inputs.of([steps.reshape(-1, self.stack * len(mean)) for steps in filled])
+        return inputs.of([steps.reshape(-1, self.stack * scaled.shape[1]) for steps in filled])
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> Batch:
         return self.as_batch(*_gather(train[0], rows), *_gather(train[1], rows))
@@ -167,7 +169,7 @@ class SequenceTask(TableSpelling, FileTask):
 
     def _fit(self, train: Ragged) -> dict[str, Any]:
         if not train.symbolic:
-            return fit_scales(train.values)
+            return fit_scales(rounded_features(train.values))
         if self.stack > 1:
             raise UsageError("task.stack joins frames of features, and these inputs are text")
         counts = sorted(Counter(train.values).items(), key=lambda item: (-item[1], item[0]))[: self.vocabulary]

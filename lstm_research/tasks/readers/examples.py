@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from lstm_research.errors import UsageError
+from lstm_research.tasks.scaling import rounded_features
 
 MAX_LENGTH = 100_000
 TRAIN, VALID, TEST, UNASSIGNED = 0, 1, 2, -1
@@ -71,8 +72,11 @@ class Ragged:
 
     def fingerprints(self) -> Shaped[np.ndarray, " sequences"]:
         """Equal for equal sequences."""
-        # Adding zero turns −0.0 into 0.0.
-        contents = (repr(list(steps)).encode() if self.symbolic else (steps + 0).tobytes() for steps in self)
+        if self.symbolic:
+            contents = (repr(list(steps)).encode() for steps in self)
+        else:
+            # Adding zero turns −0.0 into 0.0.
+            contents = ((steps + 0).tobytes() for steps in Ragged(rounded_features(self.values), self.lengths))
         return np.array([hashlib.blake2b(content, digest_size=16).digest() for content in contents])
 
 
@@ -97,12 +101,19 @@ class Examples:
             raise UsageError(
                 f"{self.place(unfit.argmax())} has {lengths[unfit.argmax()]:,} steps, and may have 1 to {MAX_LENGTH:,}"
             )
-        if not self.inputs.symbolic and not (finite := np.isfinite(self.inputs.values).all(1)).all():
-            sequence = np.searchsorted(self.inputs.starts, finite.argmin(), "right") - 1
-            raise UsageError(
-                f"{self.place(sequence)}, step {finite.argmin() - self.inputs.starts[sequence] + 1} has a value that "
-                "is missing or infinite; fill it in or leave the step out"
+        if not self.inputs.symbolic:
+            values, largest = self.inputs.values, np.finfo(np.float32).max
+            self.refuse_steps(
+                ~((-largest <= values) & (values <= largest)).all(1),
+                "is missing or infinite; fill it in or leave the step out",
             )
+
+    def refuse_steps(self, unfit: Bool[np.ndarray, " steps"], fault: str) -> None:
+        """Names the first step that is unfit, if there is one. `fault` says what is wrong with one of its values."""
+        if unfit.any():
+            sequence = np.searchsorted(self.inputs.starts, unfit.argmax(), "right") - 1
+            step = unfit.argmax() - self.inputs.starts[sequence] + 1
+            raise UsageError(f"{self.place(sequence)}, step {step} has a value that {fault}")
 
     def place(self, sequence: int | np.integer) -> str:
         return f"{self.origin}, sequence {sequence + 1}"

@@ -126,8 +126,8 @@ def _inputs(x: Shaped[np.ndarray, "..."], lengths: Any, origin: str) -> Ragged:
             f"{origin}: one whole number a step may be a measurement or a symbol; save measurements as floats, and "
             "symbols as words in a table"
         )
-    with np.errstate(over="ignore"):  # `Examples` refuses what overflows, with its place
-        x = x.astype(np.float32, copy=False)
+    # Until they are scaled, values with a large offset or in tiny units need every digit that the file has.
+    x = x.astype(np.float32 if np.can_cast(x.dtype, np.float32) else np.float64, copy=False)
     if end_to_end:
         return Ragged(x, lengths)
     x = x.reshape(*x.shape[:2], -1)

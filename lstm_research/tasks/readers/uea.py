@@ -52,8 +52,7 @@ def _steps(channels: list[str], place: str) -> Float[np.ndarray, "time channels"
     if len(set(map(len, values))) != 1:
         raise UsageError(f"{place} should hold channels of one length")
     try:
-        with np.errstate(over="ignore"):  # `Examples` refuses what overflows
-            steps = np.array(values, np.float32).T
+        steps = np.array(values, np.float64).T
     except ValueError as error:
         raise UsageError(f"{place}: {error!s:.100}") from None
     # The archives pad sequences of unequal length with missing values.

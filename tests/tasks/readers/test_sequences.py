@@ -54,7 +54,7 @@ def test_every_layout_gives_the_same_sequences(tmp_path, arrays):
     else:
         path = write_arrays(tmp_path / "data.npz", **arrays)
     examples = read(path)
-    np.testing.assert_array_equal(examples.inputs.values, X[REAL])
+    np.testing.assert_array_equal(examples.inputs.values.astype(X.dtype), X[REAL])
     assert list(examples.inputs.lengths) == list(LENGTHS) and list(examples.labels.values) == list(map(str, Y))
 
 
