@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -20,6 +21,18 @@ LOG_ZERO = -1e30
 
 class ExponentialGating(Forgetting):
     has_own_block = True
+    gate_meanings: ClassVar[Mapping[str, str]] = {
+        "i": "stabilised input gate",
+        "f": "stabilised forget gate",
+        "f_plain": "plain forget gate",
+        "o": "output gate",
+    }
+    value_meanings: ClassVar[Mapping[str, str]] = {
+        **Forgetting.value_meanings,
+        "z": "block input",
+        "n": "normaliser",
+        "m": "stabiliser",
+    }
 
     heads: int = option(4, "Heads in a layer.", ge=1, le=1024)
     forget_activation: Literal["sigmoid", "exp"] = option("sigmoid", "The forget gate's function.")

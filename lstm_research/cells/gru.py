@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class GRU(ForgettingCell):
     Departures: the default is reset after. z is the share that is kept, so it takes the forget bias.
     """
 
+    gate_meanings: ClassVar[Mapping[str, str]] = {"r": "reset gate", "z": "update gate"}
+    value_meanings: ClassVar[Mapping[str, str]] = {"n": "candidate", "h": "output"}
+
     reset: Literal["after", "before"] = option("after", "Apply the reset gate after or before the recurrent product.")
 
     def recurrence(self) -> Recurrence:
@@ -50,6 +53,9 @@ class GRU(ForgettingCell):
     def update(self, net: Values, prev: Values, unit: Values) -> Values:
         z, n = jax.nn.sigmoid(net["z"]), jnp.tanh(net["n"])
         return {"z": z, "n": n, "h": z * prev["h"] + (1 - z) * n}
+
+    def kept_shares(self, trace: Mapping[str, Float[np.ndarray, "time units"]]) -> Float[np.ndarray, "time units"]:
+        return trace["z"]
 
     def bias_offsets(self, rng: np.random.Generator) -> Mapping[str, Float[np.ndarray, " hidden"]]:
         return {"z": self.forget_offset(rng)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class LSTM(ForgettingCell):
     A gate that is switched off is 1 and has no parameters. With gate recurrence, the gates start a sequence at 0.
     Departure: the forget bias starts at 1. With coupled gates f = 1 − i, so that bias goes to i, negated.
     """
+
+    value_meanings: ClassVar[Mapping[str, str]] = {**ForgettingCell.value_meanings, "z": "block input"}
 
     peepholes: bool = option(False, "Let the gates see the cell state.")
     input_gate: bool = option(True, "Keep the input gate.")

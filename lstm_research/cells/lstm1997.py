@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class LSTM1997(Cell):
     """
 
     init_options = (*Cell.init_options, "input_gate_bias", "output_gate_bias")
+    value_meanings: ClassVar[Mapping[str, str]] = {**Cell.value_meanings, "z": "block input"}
 
     block_size: int = option(1, "Cells in a memory block.", ge=1)
     truncated: bool = option(False, "Use the paper's truncated gradient.")
@@ -66,6 +67,9 @@ class LSTM1997(Cell):
         i, o = jax.nn.sigmoid(net["i"]), jax.nn.sigmoid(net["o"])
         c = prev["c"] + i * z
         return {"z": z, "i": i, "o": o, "c": c, "h": o * jnp.tanh(c / 2)}
+
+    def kept_shares(self, trace: Mapping[str, Float[np.ndarray, "time units"]]) -> Float[np.ndarray, "time units"]:
+        return np.ones_like(trace["c"])
 
     def sharing(self) -> Mapping[str, int]:
         return {"i": self.block_size, "o": self.block_size}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,7 +41,8 @@ class MLSTM(MatrixMemoryOptions):
 
     C and n are stored divided by exp(m), with m as in sLSTM, starting from 0. Bare, q, k, v, i~, f~ and o~ are affine
     maps of x and o = σ(o~), as in the paper. The published block follows the authors' code: the gates read q, k and
-    v, and o is a SiLU applied after the norm and the skip.
+    v, and o is a SiLU applied after the norm and the skip. A trace's `i` and `f` are the stabilised gates, which
+    multiply what is stored, and its `f_plain` is the f above.
 
     Departures from that code: the denominator has no epsilon, which would make results depend on m; its floor
     exp(−m) is held within [e⁻³⁰, e³⁰] instead. The gradient is the true one, denominator included. The inner width is
@@ -60,6 +62,10 @@ class MLSTM(MatrixMemoryOptions):
     def check(self) -> None:
         super().check()
         refuse_cell_options(self)
+
+    def kept_shares(self, trace: Mapping[str, Float[np.ndarray, "time heads"]]) -> Float[np.ndarray, "time heads"]:
+        """The output does not depend on m, so a stabilised gate of 1 can hide a memory that fades as m falls."""
+        return trace["f_plain"]
 
     def gate_biases(self, rng: np.random.Generator) -> Float[np.ndarray, " two_heads"]:
         """Of the input gates, then of the forget gates."""

@@ -20,18 +20,17 @@ if TYPE_CHECKING:
 class SLSTM(ExponentialGating, ForgettingCell):
     """Beck et al. (2024), "xLSTM". Primes mark the previous step; each of z~, i~, f~, o~ is W x + R h' + b.
 
-        m = max(log f + m', i~)                    f = σ(f~) or exp(f~)
-        i = exp(i~ − m)      f^ = exp(log f + m' − m)
-        c = f^ ⊙ c' + i ⊙ tanh(z~)
-        n = f^ ⊙ n' + i
+        m = max(log f_plain + m', i~)              f_plain = σ(f~) or exp(f~)
+        i = exp(i~ − m)      f = exp(log f_plain + m' − m)
+        c = f ⊙ c' + i ⊙ tanh(z~)
+        n = f ⊙ n' + i
         h = σ(o~) ⊙ c / n
 
     R is block-diagonal by head. In the published block so is W, and i~ and f~ read the convolved input.
 
     Taken from the authors' code, where the paper is silent: a unit whose n' is 0 sets m = i~, so n ≥ 1 and needs no
     epsilon (this is asked of each unit, as in their CUDA kernel); in the block, R starts at 0 and the forget biases of
-    a head fall from 5 to −7. Departures: bare or in the common block, it starts as every other cell does. A trace
-    holds the stabilised i, since exp(i~) has no bound, and the plain f.
+    a head fall from 5 to −7. Departures: bare or in the common block, it starts as every other cell does.
     """
 
     def width_step(self) -> tuple[int, str]:
@@ -47,11 +46,18 @@ class SLSTM(ExponentialGating, ForgettingCell):
 
     def step(self, net: Values, prev: Values, unit: Values) -> Values:
         log_f = self.log_forget(net["f"])
-        i, kept, m = stabilised_gates(net["i"], jnp.where(prev["n"] == 0, LOG_ZERO, log_f + prev["m"]))
+        i, f, m = stabilised_gates(net["i"], jnp.where(prev["n"] == 0, LOG_ZERO, log_f + prev["m"]))
         z, o = jnp.tanh(net["z"]), jax.nn.sigmoid(net["o"])
-        c = kept * prev["c"] + i * z
-        n = kept * prev["n"] + i
-        return {"z": z, "i": i, "f": jnp.exp(log_f), "o": o, "c": c, "n": n, "m": m, "h": o * c / n}
+        c = f * prev["c"] + i * z
+        n = f * prev["n"] + i
+        return {"z": z, "i": i, "f": f, "f_plain": jnp.exp(log_f), "o": o, "c": c, "n": n, "m": m, "h": o * c / n}
+
+    def kept_shares(self, trace: Mapping[str, Float[np.ndarray, "time units"]]) -> Float[np.ndarray, "steps units"]:
+        """The output reads c / n, which a large input gate overwrites however open the forget gate is.
+
+        The first step is left out, since it has no memory to keep.
+        """
+        return trace["f"][1:] * trace["n"][:-1] / trace["n"][1:]
 
     def initial_matrix(
         self, rng: np.random.Generator, net: str, source: str, shape: tuple[int, ...]

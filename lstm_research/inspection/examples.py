@@ -8,11 +8,9 @@ import numpy as np
 
 from lstm_research.errors import UsageError
 from lstm_research.reports.escaping import one_line
-from lstm_research.tasks.generated import GeneratedTask, number_label
 from lstm_research.tasks.task import Batch, Data, Split, Task
 
 _LINE_WIDTH, _MOST_BLOCKS, _LONGEST_RUN = 110, 4, 6
-_MOST_FEATURES = 16
 
 
 class Labels(NamedTuple):
@@ -37,28 +35,15 @@ def take(task: Task, data: Data, split: Split, first: int, count: int = 1) -> Ba
 
 
 def labels(task: Task, data: Data, batch: Batch) -> Labels:
-    """Of the batch's first example."""
-    length = int(batch.lengths[0])
-    inputs = np.asarray(batch.inputs[0, :length])
-    if data.signature.tokens:
-        names = task.token_names() if isinstance(task, GeneratedTask) else data.preprocessing.get("alphabet", ())
-        shown = [str(names[token] if names else token) for token in inputs]
-    else:
-        more = ",…" if inputs.shape[-1] > _MOST_FEATURES else ""
-        shown = [number_label(values[:_MOST_FEATURES]) + more for values in inputs]
-
-    def target(*place: int) -> str:
-        if not isinstance(task, GeneratedTask) or not batch.scored[place]:
-            return ""
-        return task.target_label(jax.tree.map(lambda values: values[place], batch.targets))
-
-    if batch.scored.ndim == 1:
-        return Labels(shown, [""] * (length - 1) + [target(0)])
-    return Labels(shown, [target(0, step) for step in range(length)])
+    """The texts that the task gives for a batch of one example."""
+    inputs = task.input_labels(data, batch)
+    return Labels(inputs, task.target_labels(data, batch) if inputs else [])
 
 
 def as_text(example: Labels) -> str:
     """Steps side by side, in blocks that fit a terminal. Long runs of one step and the middle blocks are left out."""
+    if not example.inputs:
+        return "  It is not shown: the inputs are several arrays, and the task does not define input_labels."
     blocks: list[list[Sequence[str]]] = [[]]
     used = 0
     for column in _columns(example):

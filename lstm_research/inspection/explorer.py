@@ -24,6 +24,7 @@ def page(views: Sequence[View]) -> str:
             "inputs": view.labels.inputs,
             "targets": view.labels.targets,
             "losses": _numbers(view.losses),
+            "scored": view.scored.tolist(),
             "layers": [_layer(layer, units) for layer in view.layers],
         }
         for view in views

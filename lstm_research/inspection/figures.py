@@ -75,7 +75,8 @@ def attention(view: View, layer: LayerView) -> Figure:
     figure, panels = _titled(view, layer, len(heads), across=4, height=1.6 if len(heads) > 2 else 2.6)
     for head, (axes, weights) in enumerate(zip(panels, heads, strict=True)):
         # Early queries have few keys to share their weight, and would set the scale for all.
-        _heat_map(axes, weights / weights.max(-1, keepdims=True), style.SEQUENTIAL, 0, 1, 0.05 * (axes is panels[-1]))
+        largest = np.maximum(weights.max(-1, keepdims=True), np.finfo(weights.dtype).tiny)
+        _heat_map(axes, weights / largest, style.SEQUENTIAL, 0, 1, bar=0.05 if axes is panels[-1] else 0)
         axes.set(title=f"head {head + 1} of {len(layer.attention)}", xlabel="key step", ylabel="query step")
     figure.supxlabel("Attention weight, over the largest in its row", fontsize=7)
     return figure

@@ -35,9 +35,15 @@ def write_inspection(folder: Path, subjects: Mapping[str, Subject], split: Split
         for number, one in enumerate(views, 1):
             for layer in one.layers:
                 # The number keeps apart labels that differ only in punctuation.
-                parts = [str(number), one.label[-40:]] * (len(views) > 1) + [layer.name] * (len(one.layers) > 1)
-                drawn = [figures.gates] + [figures.units] * bool(layer.gates)
-                for draw in drawn + [figures.attention] * (layer.attention is not None):
+                parts = [str(number), one.label[-40:]] if len(views) > 1 else []
+                if len(one.layers) > 1:
+                    parts.append(layer.name)
+                drawn = [figures.gates]
+                if layer.gates:
+                    drawn.append(figures.units)
+                if layer.attention is not None:
+                    drawn.append(figures.attention)
+                for draw in drawn:
                     name = "-".join(re.findall(r"[a-z0-9]+", " ".join([draw.__name__, *parts]).lower()))
                     files |= style.files(draw(one, layer), name)
     write_report(folder, files)

@@ -7,29 +7,22 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from lstm_research.backends.compiling import jit
-from lstm_research.cells.gru import GRU
-from lstm_research.cells.lstm1997 import LSTM1997
 from lstm_research.config.model import Model
 from lstm_research.inspection import examples
 from lstm_research.inspection.equations import equations_of
 from lstm_research.inspection.probes import Trace, measure_flow, measure_traces
 from lstm_research.inspection.subjects import Subject
 from lstm_research.models.network import Network
-from lstm_research.tasks.task import Batch, Split, Task
+from lstm_research.tasks.task import Batch, Data, Split, Task
 
 MAX_STEPS = 1200
 """Of an example, in the explorer and the figures of gates. With more, a step could be narrower than a pixel."""
 FLOW_EXAMPLES = 16
 CLOSED, OPEN = 0.1, 0.9
-_USUAL_ORDER = "rzifoncmh"
-_MEANINGS = {
-    **{"i": "input gate", "f": "forget gate", "o": "output gate", "z": "block input", "c": "cell state"},
-    **{"h": "output", "n": "normaliser", "m": "stabiliser"},
-}
-_GRU_MEANINGS = {"r": "reset gate", "z": "update gate", "n": "candidate", "h": "output"}
+_USUAL_ORDER = ("r", "z", "i", "f", "f_plain", "o", "c", "n", "m", "h")
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,8 @@ class View:
     """Of the whole example."""
     labels: examples.Labels
     losses: Float[np.ndarray, " time"]
-    """NaN at a step that is not scored."""
+    """The mean of a step's losses that count, and NaN if there are none."""
+    scored: Bool[np.ndarray, " time"]
     layers: list[LayerView]
 
 
@@ -74,17 +68,26 @@ def view(label: str, subject: Subject, split: Split, example: int) -> View:
     first = jax.tree.map(lambda values: values[:1], batch)
     length = int(first.lengths[0])
     steps = min(length, MAX_STEPS)
-    traces = measure_traces(network, first.inputs[:, :steps], None)
     directions = network.stack.directions
+    # A layer that runs backwards has read all the later steps, shown or not.
+    read = length if directions > 1 else steps
     layers = [
-        _layer_view(network.model.at_depth(index // directions), *divmod(index, directions), trace)
-        for index, trace in enumerate(traces)
+        _layer_view(network.model.at_depth(index // directions), *divmod(index, directions), trace, steps)
+        for index, trace in enumerate(measure_traces(network, first.inputs[:, :read], None))
     ]
-    losses = np.where(first.scored, _losses(task.shared_form(), *nnx.split(network), first), np.nan)[0]
-    by_step = losses if np.ndim(losses) else np.append(np.full(length - 1, np.nan), losses)
+    losses, scored = _step_losses(network, task, data, first)
     shown = examples.Labels(*(texts[:steps] for texts in examples.labels(task, data, first)))
     flow = measure_flow(network, batch.inputs, batch.lengths)
-    return View(label, task.name, flow, length, shown, by_step[:steps], layers)
+    return View(label, task.name, flow, length, shown, losses[:steps], scored[:steps], layers)
+
+
+def _step_losses(
+    network: Network, task: Task, data: Data, example: Batch
+) -> tuple[Float[np.ndarray, " time"], Bool[np.ndarray, " time"]]:
+    """Each step's mean loss, and whether it has one."""
+    losses = np.where(example.scored, _losses(task.shared_form(), *nnx.split(network), example), 0)
+    totals, counts = (task.by_step(data, example, values).sum(1) for values in (losses, example.scored))
+    return np.where(counts, totals / np.maximum(counts, 1), np.nan), counts > 0
 
 
 @functools.partial(jit, static_argnums=(0, 1))
@@ -92,30 +95,27 @@ def _losses(task: Task, structure: nnx.GraphDef[Network], state: nnx.State, batc
     return task.losses(nnx.merge(structure, state)(batch.inputs, lengths=batch.lengths)[0], batch)
 
 
-def _layer_view(model: Model, depth: int, backwards: int, trace: Trace) -> LayerView:
-    names = sorted(set(trace) - {"attention"}, key=lambda name: (_USUAL_ORDER.find(name), name))
-    values, equations = {name: trace[name][0] for name in names}, equations_of(model)
-    gates = [name for name in names if name in {*"ifo", *equations.gates()}]
+def _layer_view(model: Model, depth: int, backwards: int, trace: Trace, steps: int) -> LayerView:
+    # Values with names of the cell's own come first, so that the output is always last.
+    names = [*sorted(set(trace) - {"attention", *_USUAL_ORDER}), *(name for name in _USUAL_ORDER if name in trace)]
+    values, equations = {name: trace[name][0, :steps] for name in names}, equations_of(model)
+    gates = {*model.gate_meanings, *equations.gates()}
+    as_computed = {name: series[::-1] for name, series in values.items()} if backwards else values
     return LayerView(
-        name=f"layer {depth + 1}" + " backwards" * backwards,
+        name=f"layer {depth + 1} backwards" if backwards else f"layer {depth + 1}",
         backwards=bool(backwards),
         values=values,
-        meanings=_GRU_MEANINGS if isinstance(model, GRU) else _MEANINGS,
-        gates=gates,
+        meanings={**model.value_meanings, **model.gate_meanings},
+        gates=[name for name in names if name in gates],
         formulas=equations.formulas(),
-        time_scales=_time_scales(model, values),
-        attention=trace["attention"][0] if "attention" in trace else None,
+        time_scales=_time_scales(model.kept_shares(as_computed)),
+        attention=trace["attention"][0, :, :steps, :steps] if "attention" in trace else None,
     )
 
 
-def _time_scales(
-    model: Model, values: dict[str, Float[np.ndarray, "time units"]]
-) -> Float[np.ndarray, " units"] | None:
-    """The steps in which the gate that keeps a unit's memory lets it fall to 1/e, on average over the example."""
-    if isinstance(model, LSTM1997):
-        return np.full(model.hidden, np.inf)
-    kept = values.get("z" if isinstance(model, GRU) else "f")
-    if kept is None:
+def _time_scales(kept: Float[np.ndarray, "steps units"] | None) -> Float[np.ndarray, " units"] | None:
+    """The steps in which a unit's memory falls to 1/e, on average over the example."""
+    if kept is None or not len(kept):
         return None
     with np.errstate(divide="ignore"):
         return 1 / abs(np.minimum(np.log(kept.astype(np.float64)).mean(0), 0))

@@ -41,7 +41,7 @@ def _normalised(read: Float[Array, "*shape units"], total: Float[Array, "*shape"
 
 @jax.jit
 def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], LayerState]:
-    """`h` and each head's `i` (stabilised), `f` and `m` at every step, and the last state."""
+    """`h` and each head's stabilised `i` and `f`, its `f_plain` and its `m` at every step, and the last state."""
 
     def step(state: LayerState, now: Writes) -> tuple[LayerState, dict[str, Array]]:
         i, kept, m = stabilised_gates(now.log_i, now.log_f + state["m"])
@@ -49,7 +49,7 @@ def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], Layer
         c = kept[..., None, None] * state["c"] + key[..., :, None] * now.v[..., None, :]
         n = kept[..., None] * state["n"] + key
         h = _normalised((c * now.q[..., None]).sum(-2), (n * now.q).sum(-1), m)
-        return {"c": c, "n": n, "m": m}, {"h": h, "i": i, "f": jnp.exp(now.log_f), "m": m}
+        return {"c": c, "n": n, "m": m}, {"h": h, "i": i, "f": kept, "f_plain": jnp.exp(now.log_f), "m": m}
 
     state, values = jax.lax.scan(step, *vary_together((state, jax.tree.map(lambda x: x.swapaxes(0, 1), writes))))
     return {name: value.swapaxes(0, 1) for name, value in values.items()}, state

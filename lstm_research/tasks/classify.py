@@ -83,6 +83,10 @@ class Classify(SequenceTask):
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
         return _metrics(sums)
 
+    def target_labels(self, data: Data, example: Batch) -> list[str]:
+        classes = self.by_step(data, example, example.targets)[:, 0]
+        return self.label_scored(data, example, lambda step: data.preprocessing["labels"][classes[step]])
+
     def simple_scores(self, parts: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
         """The commonest class, and logistic regression on a summary that ignores the order of the steps."""
         from sklearn.exceptions import ConvergenceWarning

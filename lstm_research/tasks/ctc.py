@@ -14,6 +14,7 @@ from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp, optax
 from lstm_research.records.run import Metric
 from lstm_research.tasks.sequences import Labelling, SequenceTask, positions
+from lstm_research.tasks.showing import symbol_label
 from lstm_research.tasks.task import Batch, Data, Sums, register_task
 
 if TYPE_CHECKING:
@@ -82,6 +83,12 @@ class CTC(SequenceTask):
 
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
         return {**super().metrics(sums, data), "label_error_rate": sums["edits"] / sums["labels"]}
+
+    def target_labels(self, data: Data, example: Batch) -> list[str]:
+        """No frame has a label of its own, so the whole transcript stands at the last."""
+        (labels,), (length,) = example.targets
+        transcript = " ".join(symbol_label(data.preprocessing["labels"][label]) for label in labels[:length])
+        return self.label_scored(data, example, lambda step: transcript or "(empty)")
 
 
 def best_path(

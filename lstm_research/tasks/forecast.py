@@ -16,6 +16,7 @@ from lstm_research.tasks.file_task import PARTS, FileTask
 from lstm_research.tasks.forecast_windows import Windows, error_metrics, error_sums
 from lstm_research.tasks.readers.options import Name, Names, SeriesSpelling
 from lstm_research.tasks.scaling import fit_scales
+from lstm_research.tasks.showing import joined, measurement_label
 from lstm_research.tasks.task import Batch, Data, Split, Sums, register_task
 
 if TYPE_CHECKING:
@@ -139,6 +140,21 @@ class Forecast(SeriesSpelling, FileTask):
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
         return error_metrics(sums, data.held_out["test"].units)  # every part has the same units
 
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        """The columns that the model reads, as the file has them."""
+        windows, (origin,) = data.train[0], example.targets["origin"]
+        values, missing = np.split(windows.inputs[origin + 1 - self.window : origin + 1], 2, axis=1)
+        read = slice(-values.shape[1], None)
+        mean, deviation = (scale[read] for scale in _scales_at(data, origin))
+        return [measurement_label(step, mean, deviation) for step in np.where(missing, np.nan, values)]
+
+    def target_labels(self, data: Data, example: Batch) -> list[str]:
+        """The whole horizon stands at the window's last step."""
+        windows, (origin,) = data.train[0], example.targets["origin"]
+        values = np.where(example.scored[0], windows.targets[origin + self.ahead], np.nan)
+        horizon = joined([measurement_label(step, *_scales_at(data, origin)) for step in values], " ")
+        return self.label_scored(data, example, lambda step: horizon)
+
     def _read(self) -> tuple[Series, str]:
         from lstm_research.tasks.readers.series import read_series
 
@@ -215,6 +231,13 @@ class RiverFlow(Forecast):
     """Hydrologists judge by the Nash–Sutcliffe efficiency."""
 
     metric = Metric(name="nse", label="NSE", higher_is_better=True)
+
+
+def _scales_at(data: Data, row: int) -> tuple[list[float], list[float]]:
+    """Each column's mean and standard deviation, for the series that a row belongs to."""
+    windows, _ = data.train
+    scales = list(data.preprocessing["scales"].values())[windows.owners[row]]
+    return scales["mean"], scales["deviation"]
 
 
 def _noisy_sines() -> Series:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -39,11 +39,6 @@ def fixed_keys(split: Stream, numbers: Int[Array, " examples"]) -> PRNGKeyArray:
     return jax.vmap(lambda number: jax.random.fold_in(stream, number))(numbers)
 
 
-def number_label(values: np.ndarray) -> str:
-    """A number or a short vector, as text."""
-    return ",".join(f"{value:.2f}".removesuffix(".00") for value in np.ravel(values).astype(float))
-
-
 class GeneratedTask(Task):
     """A subclass writes one `example`. Every run validates and tests on the same examples, whatever its seed."""
 
@@ -69,14 +64,6 @@ class GeneratedTask(Task):
 
         `sizes` holds the true `length_options`. On `self` they are rounded up, and set the padded shapes.
         """
-
-    def token_names(self) -> Sequence[str]:
-        """How each input symbol is shown to people. Empty: as its number."""
-        return ()
-
-    def target_label(self, target: np.ndarray) -> str:
-        """How one target is shown to people."""
-        return number_label(target)
 
     def shared_form(self) -> Self:
         def padded(size: Any) -> Any:

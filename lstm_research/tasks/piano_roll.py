@@ -138,6 +138,13 @@ class PianoRoll(Task):
         # Targets are 0 or 1, so one softplus does for the two of the general cross-entropy.
         return jax.nn.softplus(jnp.where(batch.targets, -outputs, outputs)).sum(-1)
 
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        return [self.target_label(frame) for frame in example.inputs[0, : example.lengths[0]]]
+
+    def target_label(self, target: Bool[np.ndarray, " 88"]) -> str:
+        """The MIDI numbers of the keys that sound, or a dot for a rest."""
+        return ",".join(map(str, LOWEST_NOTE + np.flatnonzero(target))) or "·"
+
 
 def _evaluation_batches(pieces: Sequence[Roll]) -> list[Batch]:
     """Pieces of like length go together, padded to the longest piece's length or to half of it."""

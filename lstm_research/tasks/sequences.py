@@ -18,6 +18,7 @@ from lstm_research.tasks import sources
 from lstm_research.tasks.file_task import PARTS, FileTask
 from lstm_research.tasks.readers.options import Name, TableSpelling
 from lstm_research.tasks.scaling import fit_scales, rounded_features, standardised
+from lstm_research.tasks.showing import UNKNOWN_SYMBOL, measurement_label, symbol_label
 from lstm_research.tasks.task import Batch, Data, Split
 
 if TYPE_CHECKING:
@@ -152,6 +153,14 @@ class SequenceTask(TableSpelling, FileTask):
         for rows, padded, lengths in padded_batches(inputs, data.buckets):
             width = padded.shape[1] if data.signature.per_step and not self.transcribes else int(labels.lengths.max())
             yield self.as_batch(padded, lengths, *_gather(_gatherable(labels, width), np.resize(rows, len(lengths))))
+
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        steps = example.inputs[0, : example.lengths[0]]
+        if data.signature.tokens:
+            names = [UNKNOWN_SYMBOL, *data.preprocessing["vocabulary"]]
+            return [symbol_label(names[symbol]) for symbol in steps]
+        mean, deviation = (data.preprocessing[name] * self.stack for name in ("mean", "deviation"))
+        return [measurement_label(features, mean, deviation) for features in steps]
 
     def _read_all(self) -> tuple[Examples, str]:
         from lstm_research.tasks.readers.examples import TEST, TRAIN, joined

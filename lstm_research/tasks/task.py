@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -13,8 +13,9 @@ import numpy as np
 from lstm_research.config.model import Signature
 from lstm_research.config.registry import Registry
 from lstm_research.config.schema import Schema, option
-from lstm_research.lazy import jnp
+from lstm_research.lazy import jax, jnp
 from lstm_research.records.run import Metric
+from lstm_research.tasks.showing import number_label
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
@@ -71,6 +72,11 @@ class Task(Schema):
     """The score that tables show, and by which checkpoints and trials are chosen on validation."""
     carries_state: ClassVar[bool] = False
     """Whether each row continues the same row of the batch before: truncated backpropagation."""
+    per_sequence: ClassVar[tuple[str, ...]] = ()
+    """Arrays of a batch that have no time axis, although a task's other inputs or targets have one.
+
+    Each is named by its key or field, such as `"weights"`, or `"targets"` for all of those.
+    """
 
     name: str = option("", "The task's name.")
 
@@ -130,11 +136,82 @@ class Task(Schema):
             rows[span] = _shuffle(seed, int(epoch), data.examples)[within[span]]
         return rows.reshape(len(steps), batch_size)
 
-    def crop(self, batch: Batch, steps: int) -> Batch:
-        """The batch without the padding after `steps`."""
+    def time_axes(self, batch: Batch, signature: Signature, padded: int) -> Batch:
+        """A batch of booleans: for each array, whether its second axis is time, which is `padded` steps long.
+
+        Targets can have a time axis only if the losses have one, and the losses only if the outputs do. So an answer
+        for a whole sequence is never taken for one a step, whatever its shape.
+        """
+
+        def has_time(path: tuple[Any, ...], values: Any) -> bool:
+            names = {jax.tree_util.keystr((key,), simple=True) for key in path}
+            return np.shape(values)[1:2] == (padded,) and names.isdisjoint(self.per_sequence)
+
+        timed = jax.tree.map_with_path(has_time, batch)
+        if signature.per_step and timed.scored:
+            return timed
+        return jax.tree.map(lambda _: False, batch)._replace(inputs=timed.inputs)
+
+    def cropped(self, batch: Batch, steps: int, signature: Signature, padded: int) -> Batch:
+        """A batch of `padded` steps, without the padding after `steps`."""
+        if (own := self.crop(batch, steps)) is not None:
+            return own
+        timed = self.time_axes(batch, signature, _padded_length(batch, padded))
+        return jax.tree.map(lambda values, has_time: values[:, :steps] if has_time else values, batch, timed)
+
+    def crop(self, batch: Batch, steps: int) -> Batch | None:
+        """For a task that drops the padding after `steps` in a way of its own. None: along `time_axes`."""
         batch = batch._replace(inputs=batch.inputs[:, :steps])
         per_step = batch.scored.ndim > 1
         return batch._replace(targets=batch.targets[:, :steps], scored=batch.scored[:, :steps]) if per_step else batch
+
+    def token_names(self) -> Sequence[str]:
+        """How each input symbol is shown to people. Empty: as its number."""
+        return ()
+
+    def target_label(self, target: Any) -> str:
+        """How one target is shown to people."""
+        return number_label(target)
+
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        """A text for each step's input. `example` is an evaluation batch of one row, in NumPy's arrays.
+
+        There are none if the inputs are several arrays, since only the task's own network knows what a step is there.
+        """
+        if not hasattr(example.inputs, "shape"):
+            return []
+        inputs = example.inputs[0, : example.lengths[0]]
+        if data.signature.tokens and (names := self.token_names()):
+            return [str(names[token]) for token in inputs]
+        return [number_label(values) for values in inputs]
+
+    def target_labels(self, data: Data, example: Batch) -> list[str]:
+        """A text for each step's target, which is empty where nothing is scored."""
+        timed = self._example_axes(data, example).targets
+
+        def label(step: int) -> str:
+            target = jax.tree.map(lambda x, has_time: x[0, step] if has_time else x[0], example.targets, timed)
+            return self.target_label(target)
+
+        return self.label_scored(data, example, label)
+
+    def label_scored(self, data: Data, example: Batch, label: Callable[[int], str]) -> list[str]:
+        """`label(step)` for the steps of an example that are scored, and empty texts for the others."""
+        scored = self.by_step(data, example, example.scored)
+        return [label(step) if counted.any() else "" for step, counted in enumerate(scored)]
+
+    def by_step(
+        self, data: Data, example: Batch, values: Shaped[Array | np.ndarray, "1 *losses"]
+    ) -> Shaped[np.ndarray, "time losses_a_step"]:
+        """Lays an array of the losses' shape along an example's steps. A whole sequence's losses go to the last."""
+        length = int(example.lengths[0])
+        if self._example_axes(data, example).scored:
+            return np.asarray(values)[0, :length].reshape(length, -1)
+        return np.pad(values.reshape(1, -1), [(length - 1, 0), (0, 0)])
+
+    def _example_axes(self, data: Data, example: Batch) -> Batch:
+        last_bucket = data.buckets[-1] if data.buckets else int(example.lengths[0])
+        return self.time_axes(example, data.signature, _padded_length(example, last_bucket))
 
     def initial_memory(self, batch_size: int) -> Any:
         """Arrays that the task keeps from one update to the next, such as a count of correct answers in a row."""
@@ -146,6 +223,11 @@ class Task(Schema):
     def solved_in_training(self, memory: Any) -> Bool[Array, ""] | bool:
         """For a criterion that is judged on the training stream, after every update."""
         return False
+
+
+def _padded_length(batch: Batch, last_bucket: int) -> int:
+    """Inputs that are one array say so themselves."""
+    return batch.inputs.shape[1] if hasattr(batch.inputs, "shape") else last_bucket
 
 
 @functools.lru_cache(maxsize=2)

@@ -17,6 +17,7 @@ from lstm_research.records.run import Metric
 from lstm_research.tasks import sources
 from lstm_research.tasks.file_task import FileTask
 from lstm_research.tasks.readers.text_files import open_text
+from lstm_research.tasks.showing import UNKNOWN_SYMBOL, symbol_label
 from lstm_research.tasks.task import Batch, Data, Split, Sums, register_task
 
 if TYPE_CHECKING:
@@ -116,6 +117,12 @@ class Text(FileTask):
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
         return _scores(sums["loss"] / sums["count"])
 
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        return _characters(example.inputs[0, : example.lengths[0]], data.preprocessing["alphabet"])
+
+    def target_labels(self, data: Data, example: Batch) -> list[str]:
+        return _characters(example.targets[0, : example.lengths[0]], data.preprocessing["alphabet"])
+
 
 def encode(text: str, alphabet: str) -> UInt16[np.ndarray, " characters"]:
     table = np.full(_CODE_POINTS, UNKNOWN, np.uint16)
@@ -124,6 +131,10 @@ def encode(text: str, alphabet: str) -> UInt16[np.ndarray, " characters"]:
     for index, points in enumerate(_code_points(text, len(text))):
         symbols[index * _CHUNK : (index + 1) * _CHUNK] = table[points]
     return symbols
+
+
+def _characters(symbols: Int[Array | np.ndarray, " characters"], alphabet: str) -> list[str]:
+    return [UNKNOWN_SYMBOL if symbol == UNKNOWN else symbol_label(alphabet[symbol - 1]) for symbol in symbols]
 
 
 def _code_points(text: str, end: int) -> Iterator[Int[np.ndarray, " chunk"]]:

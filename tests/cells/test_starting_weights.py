@@ -22,7 +22,14 @@ def test_a_gate_starts_alike_in_every_variant(name):
 
 @pytest.mark.parametrize(
     ("name", "gate"),
-    [("lstm", "f"), ("cifg", "f"), ("gru", "z"), ("multiplicative_lstm", "f"), ("slstm", "f"), ("mlstm", "f")],
+    [
+        ("lstm", "f"),
+        ("cifg", "f"),
+        ("gru", "z"),
+        ("multiplicative_lstm", "f"),
+        ("slstm", "f_plain"),
+        ("mlstm", "f_plain"),
+    ],
 )
 def test_the_forget_bias_sets_the_share_kept(name, gate):
     layer = lr.layer(name, 5, 12, rngs=nnx.Rngs(0), forget_bias=2.5, block="bare")

@@ -1,8 +1,10 @@
 """The explorer, in headless Chromium."""
 
+import dataclasses
 import math
 import shutil
 
+import numpy as np
 import pytest
 
 from lstm_research.inspection import explorer, subjects
@@ -16,6 +18,7 @@ MODELS = {
     "both ways": {"name": "gru", "reset": "before", "bidirectional": True},
     "1997": {"name": "lstm1997", "block_size": 2},
     "mlstm": {"name": "mlstm", "heads": 2, "block": "bare"},
+    "slstm": {"name": "slstm", "heads": 2, "block": "bare"},
 }
 QUIET = "gpu quic background-networking component-update sync"
 
@@ -80,7 +83,7 @@ def test_sliders_run_the_cells_equations_and_reset(page, views):
 
 
 def test_untouched_sliders_give_the_recorded_output_in_other_cells_and_directions(page, views):
-    for model, layer, step in [(1, 0, 0), (1, 1, 4), (2, 0, 9)]:
+    for model, layer, step in [(1, 0, 0), (1, 1, 4), (2, 0, 9), (4, 0, 0), (4, 0, 9)]:
         page.select_option("#model", index=model)
         page.select_option("#layer", index=layer)
         page.fill("#step", str(step))
@@ -89,3 +92,15 @@ def test_untouched_sliders_give_the_recorded_output_in_other_cells_and_direction
     page.select_option("#unit", "3")
     assert views[3].layers[0].values["f"][9, 1] == number(page, "now-f")
     assert not page.locator("#sliders input").count()
+
+
+def test_a_loss_is_shown_where_it_is_scored_and_called_not_finite_only_if_it_is(browser, views):
+    healthy = views[0]
+    broken = dataclasses.replace(healthy, losses=np.full(healthy.length, np.nan))
+    page = browser.new_page()
+    for one, text in [(healthy, f"{healthy.losses[-1]:.3g}"), (broken, "not finite")]:
+        page.goto("about:blank")
+        page.set_content(explorer.page([one]))
+        page.fill("#step", str(one.length - 1))
+        assert page.locator("#sequence tr:last-child td").all_inner_texts() == [""] * 10 + [text]
+    page.close()

@@ -108,7 +108,8 @@ def test_time_scales_and_saturation_follow_the_biases(model, time_scale, saturat
 
 
 @pytest.mark.parametrize(
-    ("name", "derived"), [("peephole", "ch"), ("cifg", "fch"), ("gru", "h"), ("slstm", "h"), ("rnn", ""), ("mlstm", "")]
+    ("name", "derived"),
+    [("peephole", "ch"), ("cifg", "fch"), ("gru", "h"), ("slstm", "cnh"), ("rnn", ""), ("mlstm", "")],
 )
 def test_formulas_cover_what_follows_from_the_gates(name, derived):
     assert "".join(equations_of(MODELS.parse({"name": name})).formulas()) == derived

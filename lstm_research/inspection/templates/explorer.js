@@ -61,7 +61,7 @@ function drawSequence() {
     step: String,
     input: (at) => model().inputs[at],
     target: (at) => model().targets[at],
-    loss: (at) => (model().losses[at] === null ? "" : shown(model().losses[at])),
+    loss: (at) => (model().scored[at] ? shown(model().losses[at]) : ""),
   };
   const cell = (text, at) => element("td", { className: at === step() ? "now" : "", onclick: () => goTo(at) }, text);
   byId("sequence").replaceChildren(
@@ -150,7 +150,8 @@ function result(name, formula, values) {
 }
 
 function drawWhatIf() {
-  const formulas = layer().formulas.filter(([, formula]) => canEvaluate(formula));
+  const followsHiddenStep = layer().backwards && step() === steps() - 1 && model().length > steps();
+  const formulas = followsHiddenStep ? [] : layer().formulas.filter(([, formula]) => canEvaluate(formula));
   const derived = new Set(formulas.map(([name]) => name));
   const leaves = formulas.flatMap(([, formula]) => parts(formula)).filter(leafName);
   const free = new Map(leaves.filter((leaf) => !derived.has(leafName(leaf))).map((leaf) => [leafName(leaf), leaf]));
@@ -160,7 +161,9 @@ function drawWhatIf() {
   byId("reset").hidden = !free.size;
   byId("what-if").textContent = free.size
     ? "The sliders start at this unit's values at this step. Move one, and the cell's equations give the rest."
-    : "This layer has no value that follows from one unit's gates alone, so it has no sliders.";
+    : followsHiddenStep
+      ? "This layer reaches this step from one that is not shown, so there are no sliders here."
+      : "This layer has no value that follows from one unit's gates alone, so it has no sliders.";
   update();
 }
 
