@@ -126,7 +126,8 @@ class Program:
 
         if len(self.buckets) > 1:
             bucket = (batch.lengths.max() > np.array(self.buckets[:-1])).sum()
-            crops = [lambda batch, steps=steps: gradient(self.task.crop(batch, steps)) for steps in self.buckets]
+            crop = functools.partial(self.task.cropped, signature=self.blueprint.signature, padded=self.buckets[-1])
+            crops = [lambda batch, steps=steps: gradient(crop(batch, steps)) for steps in self.buckets]
             (_, (loss, carried, memory)), gradients = jax.lax.switch(bucket, crops, batch)
         else:
             (_, (loss, carried, memory)), gradients = gradient(batch)
