@@ -161,9 +161,7 @@ class Task(Schema):
 
     def crop(self, batch: Batch, steps: int) -> Batch | None:
         """For a task that drops the padding after `steps` in a way of its own. None: along `time_axes`."""
-        batch = batch._replace(inputs=batch.inputs[:, :steps])
-        per_step = batch.scored.ndim > 1
-        return batch._replace(targets=batch.targets[:, :steps], scored=batch.scored[:, :steps]) if per_step else batch
+        return None
 
     def token_names(self) -> Sequence[str]:
         """How each input symbol is shown to people. Empty: as its number."""
