@@ -44,7 +44,7 @@ def in_memory(data: Any, task: SequenceTask) -> Examples:
     if items and all(isinstance(item, str) for item in items):
         return from_texts(items, _IN_MEMORY, task)
     try:
-        steps = Ragged.of([np.asarray(item, np.float32) for item in items])
+        steps = Ragged.of([np.asarray(item, np.float64) for item in items])
         arrays = {"x": steps.values[:, None] if steps.values.ndim == 1 else steps.values, "lengths": steps.lengths}
     except (ValueError, TypeError, IndexError):
         raise UsageError("predict takes a path, a DataFrame, texts, or arrays of the shape (time, features)") from None

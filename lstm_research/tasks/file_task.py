@@ -5,18 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
-
-import numpy as np
+from typing import ClassVar, Self
 
 from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
 from lstm_research.tasks import sources
 from lstm_research.tasks.readers.options import TextSpelling
 from lstm_research.tasks.task import Task
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 PARTS = ("train", "valid", "test")
 
@@ -57,14 +52,3 @@ class FileTask(TextSpelling, Task):
                 yield paths
         else:
             raise UsageError(f"{self.name} needs a file; give --task.path")
-
-
-def fit_scales(values: Float[np.ndarray, "rows columns"]) -> dict[str, list[float]]:
-    """Each column's mean and deviation, as JSON. A constant column is shifted, and not stretched."""
-    mean, deviation = [], []
-    for block in np.array_split(values, -(-values.size // 2**22), axis=1):
-        if block.size:
-            block = block.astype(np.float64)
-            mean += np.nanmean(block, 0).tolist()
-            deviation += np.where(np.nanmax(block, 0) > np.nanmin(block, 0), np.nanstd(block, 0), 1).tolist()
-    return {"mean": mean, "deviation": deviation}
