@@ -14,6 +14,8 @@ from lstm_research.records.study import read_study
 from lstm_research.training import checkpoints
 from lstm_research.training.program import Program
 from lstm_research.training.run import prepare
+from tests import tiny
+from tests.training.test_resume import resume
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -44,6 +46,17 @@ def test_a_checkpoint(sample):
     arrays, progress = checkpoints.restore(sample / "stopped", {"state": start, "best": start.params})
     assert arrays["state"].step == 10
     assert progress["history"] == [point.model_dump() for point in read_record(sample / "finished").history[:3]]
+
+
+def test_stored_results_are_reused_and_a_checkpoint_resumes(sample):
+    """This also holds today's fingerprints to the stored ones: if they drift, every user's study trains again."""
+    finished = read_record(sample / "finished")
+    assert lr.train(tiny.RUN, sample / "finished") == finished
+    resumed, first_step = resume(tiny.RUN, sample / "stopped")
+    assert (first_step, resumed.id) == (10, finished.id) and resumed.test == pytest.approx(finished.test, rel=1e-4)
+    (sample / "study").mkdir()
+    (sample / "records.jsonl.gz").rename(sample / "study/records.jsonl.gz")
+    assert [slot.seed for slot in tiny.trained_by(tiny.changed(tiny.STUDY, seeds=3), sample / "study")[1]] == [2, 2]
 
 
 def test_a_packed_study(sample):
