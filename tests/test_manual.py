@@ -56,7 +56,7 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    [*PAGES, ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("results/**/README.md"))],
+    [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("results/**/README.md"))],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_to_files_and_headings(page):

@@ -17,7 +17,7 @@ plugin = lr.load_plugin(Path(__file__).with_name("task.py"))
 STUDY = {
     "title": "Probing a character model for sentiment",
     "task": {"name": "sentiment_neuron"},
-    "model": {"hidden": 128},
+    "model": {"hidden": 128, "embedding": "one_hot"},
     "train": {"steps": 1000, "batch_size": 16, "lr": 1e-2, "schedule": "cosine", "eval_every": 100},
     "models": {
         "Multiplicative LSTM": {"name": "multiplicative_lstm"},
