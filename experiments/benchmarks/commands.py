@@ -13,7 +13,7 @@ import numpy as np
 
 import lstm_research as lr
 from benchmarks import timing
-from lstm_research.backends.fused.machine import threads
+from lstm_research.backends.cpu.machine import threads
 from lstm_research.training.engine import Engine
 from lstm_research.training.member import MOST_STEPS, chunk_rows
 from lstm_research.training.run import prepare

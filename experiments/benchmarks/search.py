@@ -16,12 +16,12 @@ import numpy as np
 import optax
 
 from benchmarks import commands, plain_scan, timing
-from lstm_research.backends.fused.machine import threads
+from lstm_research.backends.cpu.machine import threads
 from lstm_research.config.files import overridden, read_config
+from lstm_research.data import sources
 from lstm_research.records.study import read_study
 from lstm_research.studies.worker import SINGLE_THREADED
-from lstm_research.tasks import sources
-from lstm_research.tasks.piano_roll import KEYS, PUBLIC, read_rolls
+from lstm_research.tasks.files.piano_roll import KEYS, PUBLIC, read_rolls
 
 _TRIALS, _ROWS = 16, ("Vanilla",)
 

@@ -11,8 +11,8 @@ import llvmlite.binding as llvm
 import loky
 from llvmlite import ir
 
-from lstm_research.backends.fused.emitter import INT64, POINTER, Emitter, Pointer, Tile
-from lstm_research.backends.fused.machine import host
+from lstm_research.backends.cpu.machine import host
+from lstm_research.backends.llvm.emitter import INT64, POINTER, Emitter, Pointer, Tile
 
 Step = Callable[[], object]
 Contenders = Mapping[str, Callable[[], Step]]

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import platformdirs
 
-from lstm_research.backends.fused import machine
+from lstm_research.backends.cpu import machine
 
 CACHE_VARIABLE = "LSTM_RESEARCH_CACHE"
 _MAX_PROGRAM_BYTES = 2**30

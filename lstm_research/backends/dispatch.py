@@ -11,12 +11,12 @@ from jaxtyping import Array, Float
 from lstm_research import caching
 from lstm_research.backends import scan
 from lstm_research.backends.compiling import nested_jit
-from lstm_research.backends.fused import call as fused
-from lstm_research.backends.fused.graph import UnsupportedError
+from lstm_research.backends.cpu import call as fused
 from lstm_research.backends.scan import Inputs, Lengths
 from lstm_research.backends.varying import vary_together
-from lstm_research.cells.recurrence import Recurrence, Values, Weights
 from lstm_research.errors import UsageError
+from lstm_research.recurrence.description import Recurrence, Values, Weights
+from lstm_research.recurrence.graph import UnsupportedError
 
 
 def dtype_of(arrays: Any) -> str:

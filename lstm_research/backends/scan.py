@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from lstm_research.cells.recurrence import Net, Recurrence, Values, Weights
+from lstm_research.recurrence.description import Net, Recurrence, Values, Weights
 
 Inputs = Mapping[str, Float[Array, "batch time features"]]
 Lengths = Int[Array, " batch"]

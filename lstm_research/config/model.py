@@ -143,4 +143,4 @@ class Signature:
     """Sequences longer than `max_length` may come, in a held-out part or after training."""
 
 
-MODELS: Registry[Model] = Registry("model", "lstm_research.cells")
+MODELS: Registry[Model] = Registry("model", "lstm_research.models")

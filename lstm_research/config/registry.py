@@ -1,9 +1,9 @@
 """Names for models and tasks."""
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from lstm_research.config.schema import Schema
@@ -23,8 +23,8 @@ class Entry(Generic[S]):
 class Registry(Generic[S]):
     """Maps a name to a schema and the options that the name presets.
 
-    The modules directly inside `package` register themselves, and are imported at the first look-up, so that a new
-    cell or task is one file.
+    The modules under `package` that register something are imported at the first look-up, so that a new model or task
+    is one file. The others are left alone, since they may import JAX.
     """
 
     def __init__(self, kind: str, package: str) -> None:
@@ -47,8 +47,10 @@ class Registry(Generic[S]):
     def entries(self) -> dict[str, Entry[S]]:
         if not self._discovered:
             self._discovered = True
-            for module in pkgutil.iter_modules(importlib.import_module(self._package).__path__):
-                importlib.import_module(f"{self._package}.{module.name}")
+            (root,) = map(Path, importlib.import_module(self._package).__path__)
+            for file in sorted(root.rglob("*.py")):
+                if f"@register_{self._kind}(" in file.read_text("utf-8"):
+                    importlib.import_module(".".join([self._package, *file.relative_to(root).with_suffix("").parts]))
         return dict(sorted(self._entries.items()))
 
     def entry(self, name: Any) -> Entry[S]:

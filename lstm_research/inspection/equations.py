@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from lstm_research.backends.fused.graph import GraphBuilder, Node, UnsupportedError, reachable
-from lstm_research.cells.cell import Cell
-from lstm_research.cells.recurrence import Values
 from lstm_research.config.model import Model
+from lstm_research.models.cell import Cell
+from lstm_research.recurrence.description import Values
+from lstm_research.recurrence.graph import GraphBuilder, Node, UnsupportedError, reachable
 
 _PROBE = jax.ShapeDtypeStruct((3, 5), jnp.float32)
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from lstm_research.errors import UsageError
-from lstm_research.reports.escaping import one_line
+from lstm_research.reports.render.escaping import one_line
 from lstm_research.tasks.task import Batch, Data, Split, Task
 
 _LINE_WIDTH, _MOST_BLOCKS, _LONGEST_RUN = 110, 4, 6

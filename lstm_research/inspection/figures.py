@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lstm_research.inspection.views import CLOSED, OPEN, LayerView, View
-from lstm_research.reports import style
+from lstm_research.reports.render import style
 
 _DECADES = 12
 _MOST_STEP_LABELS, _MOST_HEADS = 48, 12

@@ -11,9 +11,9 @@ from lstm_research.errors import UsageError
 from lstm_research.inspection import explorer, figures
 from lstm_research.inspection.subjects import Subject
 from lstm_research.inspection.views import View, view
-from lstm_research.reports import style
-from lstm_research.reports.escaping import spreadsheet
-from lstm_research.reports.output import write_report
+from lstm_research.reports.render import style
+from lstm_research.reports.render.escaping import spreadsheet
+from lstm_research.reports.render.output import write_report
 from lstm_research.tasks.task import Split
 
 MAX_LAYERS = 32

@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int, Shaped
 
 from lstm_research.backends.compiling import jit
 from lstm_research.errors import UsageError
-from lstm_research.layers.arguments import as_array, as_floats, checked_lengths
-from lstm_research.layers.dropout import NO_DROPOUT
-from lstm_research.layers.stack import Stack
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
+from lstm_research.nn.arguments import as_array, as_floats, checked_lengths
+from lstm_research.nn.dropout import NO_DROPOUT
+from lstm_research.nn.stack import Stack
 
 Module = Network | Stack
 Inputs = Shaped[Array | np.ndarray, "batch time *features"]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from flax import nnx
 
 from lstm_research.errors import UsageError
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.tasks.task import Data, Task
 from lstm_research.training.reuse import code_changes
 from lstm_research.training.run import load, prepare

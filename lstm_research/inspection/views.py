@@ -15,7 +15,7 @@ from lstm_research.inspection import examples
 from lstm_research.inspection.equations import equations_of
 from lstm_research.inspection.probes import Trace, measure_flow, measure_traces
 from lstm_research.inspection.subjects import Subject
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.tasks.task import Batch, Data, Split, Task
 
 MAX_STEPS = 1200

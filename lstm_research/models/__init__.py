@@ -1,1 +1,1 @@
-"""Whole networks: embedding, layers and readout; their sizes; weights from other libraries."""
+"""The slot that every model fills, and the built-in families."""

@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 
 from lstm_research.config.files import local_path
+from lstm_research.data import sources
+from lstm_research.data.readers.options import READING_OPTIONS, TableSpelling
 from lstm_research.errors import UsageError
 from lstm_research.prediction import forecasts, labels, language
 from lstm_research.prediction.loaded import Loaded
 from lstm_research.records.study import holds_study
-from lstm_research.tasks import sources
-from lstm_research.tasks.forecast import Forecast
-from lstm_research.tasks.readers.options import READING_OPTIONS, TableSpelling
-from lstm_research.tasks.sequences import SequenceTask
-from lstm_research.tasks.text import Text
+from lstm_research.tasks.files.forecast import Forecast
+from lstm_research.tasks.files.sequences import SequenceTask
+from lstm_research.tasks.files.text import Text
 from lstm_research.training.trained import read_trained
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from lstm_research.data.readers.series import Series, read_series
 from lstm_research.errors import UsageError
 from lstm_research.prediction.loaded import Loaded
-from lstm_research.tasks.forecast import Forecast
-from lstm_research.tasks.forecast_windows import Windows
-from lstm_research.tasks.readers.series import Series, read_series
+from lstm_research.tasks.files.forecast import Forecast
+from lstm_research.tasks.files.forecast_windows import Windows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ class Forecasts:
         """The first few series and targets: what was observed, and the forecast (of a backtest, the farthest)."""
         from matplotlib import dates
 
-        from lstm_research.reports import style
+        from lstm_research.reports.render import style
 
         series, table = self.series, self.table
         shown = [

@@ -10,15 +10,15 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
+from lstm_research.data.readers import audio
+from lstm_research.data.readers.examples import Examples, Ragged
+from lstm_research.data.readers.labelled_table import from_texts
+from lstm_research.data.readers.npz import from_arrays
+from lstm_research.data.readers.text_files import open_text
 from lstm_research.errors import UsageError
 from lstm_research.prediction.loaded import Loaded
-from lstm_research.tasks.ctc import best_path
-from lstm_research.tasks.readers import audio
-from lstm_research.tasks.readers.examples import Examples, Ragged
-from lstm_research.tasks.readers.labelled_table import from_texts
-from lstm_research.tasks.readers.npz import from_arrays
-from lstm_research.tasks.readers.text_files import open_text
-from lstm_research.tasks.sequences import SequenceTask, length_buckets, padded_batches
+from lstm_research.tasks.files.ctc import best_path
+from lstm_research.tasks.files.sequences import SequenceTask, length_buckets, padded_batches
 
 MOST_CHANCES = 100
 """With more classes than this, only the chosen one's probability is given."""

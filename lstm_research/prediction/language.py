@@ -15,9 +15,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from lstm_research.backends.compiling import jit
 from lstm_research.errors import UsageError
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.prediction.loaded import Loaded
-from lstm_research.tasks.text import UNKNOWN, Text, encode
+from lstm_research.tasks.files.text import UNKNOWN, Text, encode
 
 MAX_SAMPLE = 10_000_000
 _CHUNK = 256

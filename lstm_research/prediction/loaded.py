@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 from lstm_research.backends.compiling import jit
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.records.run import DamagedError, RunRecord
 from lstm_research.tasks.task import Task
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
-from lstm_research.reports.escaping import spreadsheet
+from lstm_research.reports.render.escaping import spreadsheet
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -11,16 +11,17 @@ from lstm_research.config.files import local_path
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
 from lstm_research.records.study import PACKED_FILE, StudyRecords, read_study
-from lstm_research.reports import formats, importance
-from lstm_research.reports.audit import Finding, audit
-from lstm_research.reports.comparison import judge
-from lstm_research.reports.detail_tables import detail_tables
-from lstm_research.reports.frame import runs_frame
-from lstm_research.reports.main_table import main_table
-from lstm_research.reports.methods import methods
-from lstm_research.reports.output import write_report
-from lstm_research.reports.results import arrange
-from lstm_research.reports.table import Table
+from lstm_research.reports.analysis import importance
+from lstm_research.reports.analysis.audit import Finding, audit
+from lstm_research.reports.analysis.comparison import judge
+from lstm_research.reports.analysis.results import arrange
+from lstm_research.reports.render import formats
+from lstm_research.reports.render.methods import methods
+from lstm_research.reports.render.output import write_report
+from lstm_research.reports.tables.detail_tables import detail_tables
+from lstm_research.reports.tables.frame import runs_frame
+from lstm_research.reports.tables.main_table import main_table
+from lstm_research.reports.tables.table import Table
 
 RUNS_FILE, REPORT_FOLDER = "runs.csv", "report"
 Location = str | os.PathLike[str]

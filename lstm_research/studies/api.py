@@ -13,7 +13,7 @@ from lstm_research.config.files import local_path, read_config
 from lstm_research.config.resources import Resources
 from lstm_research.config.study import Study
 from lstm_research.errors import IncompleteError, StoppedError, UsageError
-from lstm_research.models.weights import check_weights
+from lstm_research.network.weights import check_weights
 from lstm_research.records.files import exclusive
 from lstm_research.records.run import RESULT_FILE, DamagedError, RunRecord
 from lstm_research.records.study import (

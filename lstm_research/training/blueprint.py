@@ -9,8 +9,8 @@ from flax import nnx
 
 from lstm_research.caching import cached
 from lstm_research.config.model import Model, Signature
-from lstm_research.models import sharing, sizing
-from lstm_research.models.network import Network
+from lstm_research.network import sharing, sizing
+from lstm_research.network.network import Network
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ from jaxtyping import Int
 
 from lstm_research.backends.compiling import jit
 from lstm_research.errors import UsageError
-from lstm_research.models.weights import Params
+from lstm_research.network.weights import Params
 from lstm_research.records.run import Scores
 from lstm_research.tasks.task import Batch, Split, Sums
 from lstm_research.training.program import Numbers, Program, State

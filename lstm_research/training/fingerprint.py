@@ -21,8 +21,7 @@ from lstm_research import caching
 from lstm_research.config.model import MODELS
 from lstm_research.config.schema import Schema, is_built_in
 from lstm_research.config.train import Train
-from lstm_research.layers.dropout import NO_DROPOUT, Dropout
-from lstm_research.models.fingerprint import (
+from lstm_research.network.fingerprint import (
     Probe,
     as_reference,
     by_name,
@@ -34,6 +33,7 @@ from lstm_research.models.fingerprint import (
     reference_arithmetic,
     starting_weights,
 )
+from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
 from lstm_research.tasks.task import TASKS, Batch, Data, Split, Task
 from lstm_research.training.blueprint import Blueprint

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lstm_research.errors import UsageError, differences
-from lstm_research.models.weights import check_weights
+from lstm_research.network.weights import check_weights
 from lstm_research.records.files import write_atomically
 from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import (

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lstm_research.backends.fused.graph import UnsupportedError, trace_cell
-from lstm_research.cells.cell import Cell
 from lstm_research.config.files import names_a_file
 from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import plugins_of
 from lstm_research.config.schema import is_built_in
-from lstm_research.layers.recurrent import recurrence_of
-from lstm_research.models import sharing
+from lstm_research.models.cell import Cell
+from lstm_research.network import sharing
+from lstm_research.nn.recurrent import recurrence_of
 from lstm_research.records.run import RunRecord
+from lstm_research.recurrence.graph import UnsupportedError, trace_cell
 from lstm_research.training.run import Run
 
 _TRACED_SHAPE = (3, 5)

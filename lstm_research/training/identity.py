@@ -10,8 +10,8 @@ from typing import Any
 from lstm_research.caching import cached
 from lstm_research.config.files import names_a_file
 from lstm_research.config.schema import Schema, is_built_in
+from lstm_research.data.sources import checksum
 from lstm_research.errors import UsageError
-from lstm_research.tasks.sources import checksum
 
 MAX_FILES = 100_000
 """In a folder that an option names."""

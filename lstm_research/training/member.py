@@ -13,8 +13,8 @@ import numpy as np
 import pydantic
 from jaxtyping import Int
 
-from lstm_research.backends.fused.machine import host, threads
-from lstm_research.models.weights import save_weights
+from lstm_research.backends.cpu.machine import host, threads
+from lstm_research.network.weights import save_weights
 from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import Evaluation, Metric, RunRecord, Scores, write_record
 from lstm_research.records.selection import score_rank

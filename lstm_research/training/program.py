@@ -13,9 +13,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from lstm_research.caching import cached
 from lstm_research.config.train import Train
-from lstm_research.layers.dropout import NO_DROPOUT, Dropout, rates_of
-from lstm_research.models.network import Network
-from lstm_research.models.weights import Params, flat_params, with_params, zero_padded
+from lstm_research.network.network import Network
+from lstm_research.network.weights import Params, flat_params, with_params, zero_padded
+from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.tasks.task import Batch, Sums, Task
 from lstm_research.training.blueprint import Blueprint
 from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, shared_form

@@ -15,8 +15,8 @@ from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import revision_of
 from lstm_research.config.train import Train
 from lstm_research.errors import UsageError, suggestion
-from lstm_research.models.sizing import USUAL_LENGTH, fit_to_task
-from lstm_research.models.vetting import refuse_idle_options, vetted_backend
+from lstm_research.network.sizing import USUAL_LENGTH, fit_to_task
+from lstm_research.network.vetting import refuse_idle_options, vetted_backend
 from lstm_research.records.fingerprint import Fingerprint
 from lstm_research.records.run import EDITION
 from lstm_research.tasks.task import TASKS, Data, Split, Task

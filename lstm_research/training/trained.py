@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from lstm_research.config.files import local_path
 from lstm_research.config.model import MODELS, Signature
 from lstm_research.errors import UsageError
-from lstm_research.models.fingerprint import PREDICTING
-from lstm_research.models.network import Network
-from lstm_research.models.weights import load_weights
+from lstm_research.network.fingerprint import PREDICTING
+from lstm_research.network.network import Network
+from lstm_research.network.weights import load_weights
 from lstm_research.records.run import RESULT_FILE, DamagedError, RunRecord, read_json, read_record
 from lstm_research.tasks.task import TASKS, Task
 from lstm_research.training import fingerprint

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from lstm_research.backends import dispatch
-from lstm_research.cells.recurrence import Weights
 from lstm_research.config.model import MODELS
+from lstm_research.recurrence.description import Weights
 
 
 def recurrence(name, **options):

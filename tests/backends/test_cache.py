@@ -1,7 +1,7 @@
 import pytest
 
 from lstm_research.backends import cache
-from lstm_research.backends.fused import call, targets
+from lstm_research.backends.cpu import call, targets
 from tests.backends import cases
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lstm_research.backends import dispatch
-from lstm_research.backends.fused import abi
-from lstm_research.cells.recurrence import Net, Recurrence, Stage
+from lstm_research.backends.cpu import abi
 from lstm_research.errors import UsageError
+from lstm_research.recurrence.description import Net, Recurrence, Stage
 from tests.backends import cases
 
 LSTM = cases.recurrence("lstm")

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lstm_research.backends import dispatch
-from lstm_research.backends.fused import call, machine
-from lstm_research.cells.cell import Cell
-from lstm_research.cells.recurrence import Net, Recurrence, Stage
+from lstm_research.backends.cpu import call, machine
 from lstm_research.config.model import MODELS
+from lstm_research.models.cell import Cell
+from lstm_research.recurrence.description import Net, Recurrence, Stage
 from tests.backends import cases
 
 CELLS = [name for name, entry in MODELS.entries().items() if issubclass(entry.schema, Cell)]

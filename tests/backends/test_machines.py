@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from lstm_research.backends.fused import call, machine, targets
+from lstm_research.backends.cpu import call, machine, targets
 from tests.backends import cases
 
 HOST = machine.host()

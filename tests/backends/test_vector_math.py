@@ -6,7 +6,7 @@ import numpy as np
 import scipy.special
 
 from lstm_research.backends import dispatch
-from lstm_research.cells.recurrence import Net, Recurrence, Stage
+from lstm_research.recurrence.description import Net, Recurrence, Stage
 from tests.backends import cases
 
 FUNCTIONS = {

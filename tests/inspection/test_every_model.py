@@ -8,7 +8,7 @@ from flax import nnx
 import lstm_research as lr
 from lstm_research.config.model import MODELS
 from lstm_research.inspection import subjects, views
-from lstm_research.layers.matrix_memory import Writes, stepwise
+from lstm_research.ops.matrix_memory import Writes, stepwise
 
 BUILT_IN = [name for name, entry in MODELS.entries().items() if entry.schema.__module__.startswith("lstm_research.")]
 STEPS = 9

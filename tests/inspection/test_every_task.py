@@ -14,7 +14,7 @@ from lstm_research.config.model import MODELS
 from lstm_research.inspection import examples, views
 from lstm_research.inspection.subjects import Subject
 from lstm_research.inspection.views import view
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.tasks.task import TASKS
 from tests import own_files
 from tests.own_files import write_arrays, write_table

@@ -3,7 +3,7 @@ from pathlib import Path
 import lstm_research as lr
 from lstm_research.config import plugins
 from lstm_research.config.model import MODELS
-from lstm_research.models.sizing import fit_to_task
+from lstm_research.network.sizing import fit_to_task
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "minimal_gated_unit.py"

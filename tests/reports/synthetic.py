@@ -9,7 +9,7 @@ from lstm_research.config.study import Study
 from lstm_research.records.run import Evaluation, Metric, RunRecord, write_record
 from lstm_research.records.selection import ranked_trials
 from lstm_research.records.study import Slot, StudyRecords, run_folder, write_manifest
-from lstm_research.reports.results import arrange
+from lstm_research.reports.analysis.results import arrange
 
 NLL = Metric(name="loss", label="NLL")
 ACCURACY = Metric(name="accuracy", higher_is_better=True, solved_when="accuracy ≥ 0.99")

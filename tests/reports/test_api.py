@@ -11,7 +11,7 @@ from lstm_research.cli.main import main
 from lstm_research.errors import UsageError
 from lstm_research.records.study import pack, read_study
 from lstm_research.reports.api import report, runs
-from lstm_research.reports.output import write_report
+from lstm_research.reports.render.output import write_report
 from tests.reports.synthetic import LR, build, config, from_table, greff_like, save, solving
 
 

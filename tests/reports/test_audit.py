@@ -5,8 +5,8 @@ import pytest
 from lstm_research.config.study import Study
 from lstm_research.records.run import Evaluation, Metric
 from lstm_research.records.study import StudyRecords
-from lstm_research.reports.audit import audit
-from lstm_research.reports.comparison import judge
+from lstm_research.reports.analysis.audit import audit
+from lstm_research.reports.analysis.comparison import judge
 from tests.reports.synthetic import ACCURACY, LR, build, config, from_table, results_of, solving
 
 FALLING = [Evaluation(step=step, train_loss=None, valid={"loss": 10 - step / 1000}) for step in range(0, 1001, 100)]

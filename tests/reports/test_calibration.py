@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lstm_research.reports import entries
-from lstm_research.reports.comparison import deciding, judge
-from lstm_research.reports.results import Trial
+from lstm_research.reports.analysis.comparison import deciding, judge
+from lstm_research.reports.analysis.results import Trial
+from lstm_research.reports.tables import entries
 from tests.reports.synthetic import LR, build, from_table, results_of, solving
 
 

@@ -4,10 +4,11 @@ import pytest
 from scipy import stats
 
 from lstm_research.records.run import Evaluation
-from lstm_research.reports import importance, style
-from lstm_research.reports.comparison import judge
+from lstm_research.reports.analysis import importance
+from lstm_research.reports.analysis.comparison import judge
 from lstm_research.reports.figures import options, progress, scores
 from lstm_research.reports.figures.gallery import draw_all
+from lstm_research.reports.render import style
 from tests.reports.synthetic import LR, build, from_table, record, results_of, solving
 
 

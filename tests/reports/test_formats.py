@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstm_research.reports import escaping
 from lstm_research.reports.api import report
+from lstm_research.reports.render import escaping
 from tests.reports.synthetic import AWKWARD, build, from_table, greff_like, save, solving
 
 MARKDOWN = markdown_it.MarkdownIt("commonmark").enable(["table", "strikethrough"])

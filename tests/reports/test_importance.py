@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from lstm_research.reports import fanova
-from lstm_research.reports.importance import of_searches
+from lstm_research.reports.analysis import fanova
+from lstm_research.reports.analysis.importance import of_searches
 from tests.reports.synthetic import GREFF_SPACE, build, results_of
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstm_research.reports import numbers
+from lstm_research.reports.render import numbers
 
 
 @pytest.mark.parametrize(

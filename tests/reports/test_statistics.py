@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lstm_research.reports import statistics
+from lstm_research.reports.analysis import statistics
 
 samples = st.builds(lambda seed, n: np.random.default_rng(seed).normal(size=(2, n)), st.integers(0), st.integers(2, 30))
 

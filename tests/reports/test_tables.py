@@ -6,11 +6,11 @@ from scipy import stats
 
 from lstm_research.records.run import Metric
 from lstm_research.records.study import StudyRecords
-from lstm_research.reports.audit import audit
-from lstm_research.reports.comparison import judge
-from lstm_research.reports.detail_tables import detail_tables
-from lstm_research.reports.main_table import main_table
-from lstm_research.reports.methods import methods
+from lstm_research.reports.analysis.audit import audit
+from lstm_research.reports.analysis.comparison import judge
+from lstm_research.reports.render.methods import methods
+from lstm_research.reports.tables.detail_tables import detail_tables
+from lstm_research.reports.tables.main_table import main_table
 from lstm_research.tasks.task import TASKS, Task
 from tests.reports.synthetic import LR, build, config, from_table, results_of, solving
 

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import lstm_research as lr
-from lstm_research.tasks.adding import Adding
+from lstm_research.tasks.synthetic.adding import Adding
 
 
 @lr.register_task("faulty", "The adding task, with faults")

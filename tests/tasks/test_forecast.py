@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
-from lstm_research.tasks.forecast_baselines import PENALTIES, ridge_path
+from lstm_research.tasks.files.forecast_baselines import PENALTIES, ridge_path
 from lstm_research.tasks.task import TASKS
 from tests.own_files import load, refusal, rivers, write_table
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lstm_research.tasks.schmidhuber.tolerance import OnlineTask, ToleranceTask
 from lstm_research.tasks.symbols import SymbolTask
-from lstm_research.tasks.tolerance import OnlineTask, ToleranceTask
 from tests.tasks import generated_solvers as solvers
 from tests.tasks.generated_cases import OPTIONS, built_in, held_out, logit, make, scores, training
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, log_loss
 
-from lstm_research.tasks.ctc import UNKNOWN, best_path, edit_distance
+from lstm_research.tasks.files.ctc import UNKNOWN, best_path, edit_distance
 from lstm_research.tasks.task import TASKS
 from tests.own_files import features, load, refusal, reviews, utterances, write_arrays, write_table
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from lstm_research.tasks.readers.examples import TEST
-from lstm_research.tasks.readers.splits import assign_parts
+from lstm_research.data.readers.examples import TEST
+from lstm_research.data.splits import assign_parts
 from lstm_research.tasks.task import TASKS
 from tests import own_files, tiny
 

@@ -7,7 +7,7 @@ import scipy.special
 
 import lstm_research as lr
 from lstm_research.errors import UsageError
-from lstm_research.tasks.piano_roll import read_rolls
+from lstm_research.tasks.files.piano_roll import read_rolls
 from lstm_research.tasks.task import TASKS
 from lstm_research.training.folder import read_trained
 from tests import tiny

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lstm_research.tasks import text
+from lstm_research.tasks.files import text
 from lstm_research.tasks.task import TASKS
 from tests.own_files import load, refusal, write_story
 

@@ -9,8 +9,8 @@ import pytest
 from flax import nnx
 
 import lstm_research as lr
-from lstm_research.backends.fused import vector_math
-from lstm_research.models import vetting
+from lstm_research.backends.llvm import vector_math
+from lstm_research.network import vetting
 from lstm_research.training.run import prepare
 from tests import tiny
 from tests.tiny import RUN, changed

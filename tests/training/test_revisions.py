@@ -15,7 +15,7 @@ from flax import nnx
 import lstm_research as lr
 from lstm_research.config.model import MODELS
 from lstm_research.config.plugins import revision_of
-from lstm_research.models.network import Network
+from lstm_research.network.network import Network
 from lstm_research.tasks.generated import GeneratedTask
 from lstm_research.tasks.task import TASKS
 from lstm_research.training.run import TRAINER_REVISION

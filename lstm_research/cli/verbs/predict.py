@@ -8,9 +8,9 @@ from absl.flags import FlagValues
 
 from lstm_research.cli import options
 from lstm_research.config.files import local_path
+from lstm_research.data.readers.options import SeriesSpelling
 from lstm_research.errors import UsageError
-from lstm_research.tasks.readers.options import SeriesSpelling
-from lstm_research.tasks.sequences import SequenceTask
+from lstm_research.tasks.files.sequences import SequenceTask
 
 _SAMPLING = ("prompt", "length", "temperature", "seed")
 _SHOWN_ROWS = 10
@@ -69,8 +69,8 @@ def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, reading: dict
 
     from lstm_research.prediction.api import load
     from lstm_research.prediction.output import as_csv, write_new
-    from lstm_research.reports import style
-    from lstm_research.tasks.forecast import Forecast
+    from lstm_research.reports.render import style
+    from lstm_research.tasks.files.forecast import Forecast
 
     predictor, files = load(workdir), {}
     if isinstance(predictor.task, Forecast):

@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lstm_research.reports import numbers, statistics, style
-from lstm_research.reports.results import Column, Results
-from lstm_research.reports.style import literal
+from lstm_research.reports.analysis import statistics
+from lstm_research.reports.analysis.results import Column, Results
+from lstm_research.reports.render import numbers, style
+from lstm_research.reports.render.style import literal
 
 MOST_PANELS = 9
 TRIVIAL_LINE: dict[str, Any] = {"color": style.GREY, "linestyle": ":", "linewidth": 0.9}

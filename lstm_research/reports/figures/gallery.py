@@ -4,11 +4,11 @@ import base64
 import itertools
 from typing import NamedTuple
 
-from lstm_research.reports import style
-from lstm_research.reports.comparison import Verdicts
+from lstm_research.reports.analysis.comparison import Verdicts
+from lstm_research.reports.analysis.importance import Importances
+from lstm_research.reports.analysis.results import Results
 from lstm_research.reports.figures import options, progress, scores
-from lstm_research.reports.importance import Importances
-from lstm_research.reports.results import Results
+from lstm_research.reports.render import style
 
 
 class Saved(NamedTuple):

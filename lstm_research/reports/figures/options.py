@@ -8,13 +8,13 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from lstm_research.config.study import Range
-from lstm_research.reports import numbers, style
-from lstm_research.reports.fanova import GRID, Term
+from lstm_research.reports.analysis.fanova import GRID, Term
+from lstm_research.reports.analysis.importance import Importance, Importances
+from lstm_research.reports.analysis.results import Column, Results, in_words
 from lstm_research.reports.figures import common
 from lstm_research.reports.figures.common import Drawing, plot_model, small_multiples
-from lstm_research.reports.importance import Importance, Importances
-from lstm_research.reports.results import Column, Results, in_words
-from lstm_research.reports.style import literal
+from lstm_research.reports.render import numbers, style
+from lstm_research.reports.render.style import literal
 
 _MOST_COLUMNS, _MOST_PAIRS = 3, 6
 

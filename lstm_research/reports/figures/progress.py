@@ -7,10 +7,10 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 
 from lstm_research.records.run import RunRecord
+from lstm_research.reports.analysis.results import Column, Results, scores
+from lstm_research.reports.analysis.statistics import expected_best
 from lstm_research.reports.figures import common
 from lstm_research.reports.figures.common import Drawing, by_column, plot_model, small_multiples
-from lstm_research.reports.results import Column, Results, scores
-from lstm_research.reports.statistics import expected_best
 
 _POINTS = 200
 

@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lstm_research.records.run import RunRecord
-from lstm_research.reports import numbers, style
-from lstm_research.reports.comparison import Verdicts, deciding
+from lstm_research.reports.analysis.comparison import Verdicts, deciding
+from lstm_research.reports.analysis.results import Column, Entry, Results, described, in_words, scores
+from lstm_research.reports.analysis.statistics import solved_interval
 from lstm_research.reports.figures import common
 from lstm_research.reports.figures.common import Drawing, by_column, plot_model, small_multiples
-from lstm_research.reports.results import Column, Entry, Results, described, in_words, scores
-from lstm_research.reports.statistics import solved_interval
-from lstm_research.reports.style import literal
+from lstm_research.reports.render import numbers, style
+from lstm_research.reports.render.style import literal
 
 _FEWEST_FOR_BOX, _MOST_DOTS, _LABEL_WIDTH, _MOST_LENGTHS = 5, 30, 22, 16
 Series = dict[float, Column]

@@ -1,0 +1,161 @@
+"""The sizes and strides of one kernel's buffers. The number of steps is left open: a kernel serves every length."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from lstm_research.backends.cpu.machine import Machine
+from lstm_research.recurrence.graph import CellGraph, StageGraph
+
+Key: TypeAlias = tuple[str | int, ...]
+Shapes: TypeAlias = Mapping[Key, tuple[int, ...]]
+
+# The widest tile, in vectors, that still leaves registers for several rows.
+TILE_COLUMNS = 4
+# Rows past the end of a chunk that a rounded-up tile may touch.
+_SLACK_ROWS = 12
+_OWN_CACHE_BYTES = 700_000
+
+
+class Product(NamedTuple):
+    """The product of one source with the matrices of the nets that it feeds in one stage."""
+
+    stage: int
+    source: str
+    fed: tuple[tuple[int, str], ...]
+    """The position in the stage and the name of each net."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A row of `hidden` units is stored head by head, each head padded to whole vectors.
+
+    The batch is cut into `parts` of `rows` each, which run on separate threads. Every buffer but the parameters has
+    a leading axis for the part.
+    """
+
+    cell: CellGraph
+    machine: Machine
+    parts: int
+    rows: int
+    hidden: int
+    input_widths: tuple[int, ...]
+    packed: bool
+    """Copy the matrices into the order of use first. That does not pay for a step or two."""
+
+    @property
+    def head_width(self) -> int:
+        return self.hidden // self.cell.heads
+
+    @property
+    def head_vectors(self) -> int:
+        return -(-self.head_width // self.machine.lanes)
+
+    @property
+    def vectors(self) -> int:
+        return self.cell.heads * self.head_vectors
+
+    @property
+    def padded_hidden(self) -> int:
+        return self.vectors * self.machine.lanes
+
+    @property
+    def chunk(self) -> int:
+        """Steps whose products with the inputs, and weight gradients, are taken together.
+
+        A short chunk stays in the first cache; a long one saves passes over a gradient that does not fit the second.
+        """
+        return max(1, (96 if self.hidden <= 128 else 256) // self.rows)
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.chunk * self.rows + _SLACK_ROWS
+
+    @property
+    def weights_overflow_cache(self) -> bool:
+        """Whether each step has to fetch its matrices from beyond a core's own caches."""
+        return 4 * sum(size for (size,) in self.matrices().values()) > _OWN_CACHE_BYTES
+
+    @property
+    def hoisted(self) -> bool:
+        """Whether a step has too few rows to repay its loads of weights, so inputs are projected a chunk at a time."""
+        return self.packed and self.rows < (24 if self.weights_overflow_cache else 6)
+
+    @functools.cached_property
+    def products(self) -> tuple[Product, ...]:
+        return tuple(
+            Product(index, source, tuple((i, net.name) for i, net in enumerate(stage.nets) if source in net.sources))
+            for index, stage in enumerate(self.cell.stages)
+            for source in dict.fromkeys(source for net in stage.nets for source in net.sources)
+        )
+
+    @functools.cached_property
+    def sources(self) -> frozenset[str]:
+        return frozenset(product.source for product in self.products)
+
+    @functools.cached_property
+    def per_unit(self) -> tuple[tuple[str, str], ...]:
+        """The kind and name of each row in the table of biases and per-unit parameters."""
+        biases = [("net", net.name) for net in self.cell.nets if net.bias]
+        return (*biases, *(("unit", name) for name in self.cell.units))
+
+    def panel_vectors(self, stage: StageGraph) -> int:
+        """Vectors of units whose nets make up one tile."""
+        return max(1, TILE_COLUMNS // len(stage.nets))
+
+    def width(self, name: str) -> int:
+        """True features of an input or a value."""
+        return self.input_widths[self.cell.inputs.index(name)] if name in self.cell.inputs else self.hidden
+
+    def segments(self, name: str) -> int:
+        """How many parts a row has: one for each head, or one that all heads read."""
+        return 1 if name in self.cell.inputs and name not in self.cell.headwise else self.cell.heads
+
+    def segment_width(self, name: str) -> int:
+        return self.width(name) // self.segments(name)
+
+    def segment_vectors(self, name: str) -> int:
+        return -(-self.segment_width(name) // self.machine.lanes)
+
+    def row_stride(self, name: str) -> int:
+        # An odd number of vectors spreads the rows of a tile over the cache's sets.
+        return (self.segments(name) * self.segment_vectors(name) | 1) * self.machine.lanes
+
+    def net_stride(self, stage: StageGraph) -> int:
+        """From one vector of units to the next in a chunk of nets, which is laid out as (vector, row, net)."""
+        return (self.chunk_rows * len(stage.nets) | 1) * self.machine.lanes
+
+    def saved_per_step(self, stage: StageGraph) -> int:
+        return self.padded_hidden * self.rows * len(stage.saved)
+
+    def matrices(self) -> Shapes:
+        return {
+            ("matrix", net, product.source): (self.segment_width(product.source) * self.hidden,)
+            for product in self.products
+            for _, net in product.fed
+        }
+
+    def tape(self, steps: int, recording: bool) -> Shapes:
+        """What the forward pass keeps: for every step if it is `recording`, else only what the next step reads."""
+        shapes: dict[Key, tuple[int, ...]] = {}
+        for name in self.cell.inputs + self.cell.values:
+            slots = steps + 1 if recording else self.chunk if name in self.cell.inputs else 2
+            shapes["history", name] = (self.parts, (slots * self.rows + _SLACK_ROWS) * self.row_stride(name))
+        if recording:
+            for index, stage in enumerate(self.cell.stages):
+                shapes["saved", index] = (self.parts, max(1, steps * self.saved_per_step(stage)))
+        return shapes
+
+    def net_scratch(self) -> Shapes:
+        return {("nets", i): (self.parts, self.vectors * self.net_stride(s)) for i, s in enumerate(self.cell.stages)}
+
+    def packed_scratch(self, products: list[Product]) -> Shapes:
+        sizes = {p: self.segment_vectors(p.source) * self.machine.lanes * len(p.fed) for p in products}
+        return {("packed", p.stage, p.source): (self.parts, size * self.padded_hidden) for p, size in sizes.items()}
+
+    def state_shape(self) -> tuple[int, ...]:
+        return self.parts, len(self.cell.state), self.rows, self.padded_hidden
+
+    def per_unit_shape(self) -> tuple[int, ...]:
+        return max(1, len(self.per_unit)), self.padded_hidden

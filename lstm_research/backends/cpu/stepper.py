@@ -1,0 +1,48 @@
+"""One step of the forward kernel, called from Python directly: at batch 1, XLA's dispatch costs more than the step."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from lstm_research.backends.cpu import abi, call, forward, machine, targets
+from lstm_research.backends.cpu.layout import Layout
+from lstm_research.recurrence.description import Recurrence, Values, Weights
+
+_CACHE_LINE = 64
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype | type = np.float32) -> np.ndarray:
+    """NumPy aligns to 16 bytes, and a vector that straddles two cache lines takes two loads."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+class Stepper:
+    """Holds a copy of a cell's weights, and its state. The caller has checked the shapes."""
+
+    def __init__(self, recurrence: Recurrence, weights: Weights, state: Values, features: int) -> None:
+        batch, hidden = state["h"].shape
+        cell = call.lower(recurrence, (batch, hidden))
+        self._layout = layout = Layout(cell, machine.host(), 1, batch, hidden, (features,), False)
+        given = call.kernel_arguments(layout, weights, {"x": jnp.zeros((batch, 1, features), jnp.float32)}, state, None)
+        arguments = {key: _aligned_zeros(value.shape, value.dtype) for key, value in given.items()}
+        for key, value in given.items():
+            arguments[key][...] = value
+        results = {key: _aligned_zeros(shape) for key, shape in forward.result_shapes(layout, 1, False).items()}
+        # The kernel has read all of the state before it writes any.
+        self._state = results["final_state",] = arguments["state",]
+        self._x, self._y = arguments["input", "x"][0, :, 0], results["y",][0, :, 0]
+        self._frame = abi.HostFrame(list(arguments.values()), list(results.values()))
+        self._handler = targets.handler(layout, tuple(arguments), tuple(results))
+
+    def __call__(self, x: Float[np.ndarray, "batch features"]) -> Float[np.ndarray, "batch hidden"]:
+        self._x[...] = x
+        self._handler(self._frame.address)
+        return self._y.copy()
+
+    @property
+    def state(self) -> Values:
+        return call.state_by_name(self._layout, self._state.copy())

@@ -1,0 +1,1 @@
+"""Vector code in LLVM's intermediate representation, for any kernel."""

@@ -1,0 +1,1 @@
+"""Reading, scaling and splitting data, and where public data sets come from."""

@@ -1,0 +1,196 @@
+"""The public data sets behind the named tasks, each as files in the form that a user would bring."""
+
+import contextlib
+import csv
+import hashlib
+import io
+import re
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lstm_research.data.sources import PublicFile, fetch, github_url
+from lstm_research.errors import UsageError
+
+DIGIT_TAKES = {"test": range(5), "valid": range(5, 8), "train": range(8, 20)}
+"""Takes 0 to 4 are the data set's own test part."""
+_DIGIT_USES = {"test": 1, "valid": 1, "train": 4}
+_DIGITS_A_STRING = (3, 4, 5)
+_DIGITS_SHA256 = "7dfccae1a83f8c39cd24d9b37fdfcd9ffc5859595c7fd63a54a4d7474aa10567"
+_DIGITS_HOME = "Jakobovski/free-spoken-digit-dataset on GitHub, at commit 26eb9aaf76e8, as a .tar.gz"
+_SENTENCES_HOME = "the Sentiment Labelled Sentences of the UCI Machine Learning Repository"
+
+
+def _on_github(repository: str, commit: str) -> Callable[[str, str, str], PublicFile]:
+    return lambda name, folder, sha256: PublicFile(
+        name, github_url(repository, commit, folder + Path(name).name), sha256
+    )
+
+
+def _as_they_are(files: Sequence[Path], scratch: Path) -> list[Path]:
+    return list(files)
+
+
+def _joined_by_date(files: Sequence[Path], scratch: Path) -> list[Path]:
+    """The weather and the flow, in cubic feet a second, on the days that have both."""
+    import pandas as pd
+
+    day = ["year", "month", "day"]
+    weather_names = [*day, "hour", "dayl", "prcp", "srad", "swe", "tmax", "tmin", "vp"]
+    weather = pd.read_csv(files[0], sep=r"\s+", skiprows=4, names=weather_names)
+    flow = pd.read_csv(files[1], sep=r"\s+", names=["gauge", *day, "flow", "quality"], na_values=[-999])
+    table = weather.merge(flow, on=day).assign(date=lambda rows: pd.to_datetime(rows[day]))
+    table[["date", *weather_names[4:], "flow"]].to_csv(path := scratch / "camels.csv", index=False, lineterminator="\n")
+    return [path]
+
+
+def _one_after_another(files: Sequence[Path], scratch: Path) -> list[Path]:
+    (path := scratch / "sentiment.tsv").write_bytes(b"text\tlabel\n" + b"".join(file.read_bytes() for file in files))
+    return [path]
+
+
+def _digit_recordings(path: Path) -> list[tuple[tuple[str, str, int], bytes]]:
+    """The takes in use, by digit, speaker and take, from any archive that holds them."""
+    found = {}
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                name = re.fullmatch(r"(\d)_([a-z]+)_(\d+)\.wav", Path(member.name).name)
+                if name and int(name[3]) < DIGIT_TAKES["train"].stop and (file := archive.extractfile(member)):
+                    found[name[1], name[2], int(name[3])] = file.read()
+    except (tarfile.TarError, EOFError) as error:
+        raise UsageError(f"{path} is not a readable archive: {error}") from None
+    recordings = sorted(found.items())
+    if hashlib.sha256(b"".join(content for _, content in recordings)).hexdigest() != _DIGITS_SHA256:
+        raise UsageError(f"{path} does not hold takes 0 to 19 of {_DIGITS_HOME}")
+    return recordings
+
+
+def _digit_strings(files: Sequence[Path], scratch: Path) -> list[Path]:
+    """Joins one speaker's recordings, without pauses, into strings of about four digits. No take is in two parts."""
+    from scipy.io import wavfile
+
+    said: dict[tuple[str, str], list[tuple[str, np.ndarray]]] = {}
+    for (digit, speaker, take), content in _digit_recordings(files[0]):
+        rate, samples = wavfile.read(io.BytesIO(content))
+        part = next(part for part, takes in DIGIT_TAKES.items() if take in takes)
+        said.setdefault((part, speaker), []).append((digit, samples))
+
+    rng, rows = np.random.default_rng(0), []
+    for (part, speaker), digits in sorted(said.items()):
+        order = np.concatenate([rng.permutation(len(digits)) for _ in range(_DIGIT_USES[part])])
+        ends = rng.choice(_DIGITS_A_STRING, len(order)).cumsum()
+        for number, string in enumerate(np.split(order, ends[ends < len(order)])):
+            name = f"{part}_{speaker}_{number}.wav"
+            wavfile.write(scratch / name, rate, np.concatenate([digits[index][1] for index in string]))
+            rows.append((name, "".join(digits[index][0] for index in string), part))
+    with (path := scratch / "spoken_digits.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("file", "transcript", "split"), *rows])
+    return [path]
+
+
+_brownlee = _on_github("jbrownlee/Datasets", "d20fcb6402ae34e653d4513b00f39257bb37ed7f")
+_ett = _on_github("zhouhaoyi/ETDataset", "1d16c8f4f943005d613b5bc962e9eeb06058cf07")
+_hydrology = _on_github("neuralhydrology/neuralhydrology", "76d08502a8bb2c0433a93dd4b82dca2cb38605ea")
+_sktime = _on_github("sktime/sktime", "7bd7d1620c0656f3210eeb850bb1c0034159ee47")
+_char_rnn = _on_github("karpathy/char-rnn", "6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e")
+_BASIN, _VOWELS = "test/test_data/camels_us/", "sktime/datasets/data/JapaneseVowels/"
+
+DATA_SETS: dict[str, tuple[Callable[[Sequence[Path], Path], list[Path]], list[PublicFile]]] = {
+    "temperatures": (
+        _as_they_are,
+        [
+            _brownlee(
+                "timeseries/daily-min-temperatures.csv",
+                "",
+                "8b9de63ed6789492bf497625e7f9beb96a63d367b4b0a21754006f749fa5e5da",
+            )
+        ],
+    ),
+    "etth1": (
+        _as_they_are,
+        [
+            _ett(
+                "timeseries/ETTh1.csv", "ETT-small/", "f18de3ad269cef59bb07b5438d79bb3042d3be49bdeecf01c1cd6d29695ee066"
+            )
+        ],
+    ),
+    "camels": (
+        _joined_by_date,
+        [
+            _hydrology(
+                "camels/01022500_lump_cida_forcing_leap.txt",
+                _BASIN + "basin_mean_forcing/daymet/",
+                "4cf26ec6c7f5405d7c31cfa2e7c01faad7802dae003768b86a520530740879e7",
+            ),
+            _hydrology(
+                "camels/01022500_streamflow_qc.txt",
+                _BASIN + "usgs_streamflow/",
+                "b6d2a5397fbab6533555040ea916d9999dd2551594318fd19bbbb3f5d9f77d8d",
+            ),
+        ],
+    ),
+    "japanese_vowels": (
+        _as_they_are,
+        [
+            _sktime(
+                "japanese_vowels/JapaneseVowels_TRAIN.ts",
+                _VOWELS,
+                "68a430eabd919cc77f40b1f5f3bc0dcafacc1486bca9260785aeb7d262cc78cd",
+            ),
+            _sktime(
+                "japanese_vowels/JapaneseVowels_TEST.ts",
+                _VOWELS,
+                "b3d41d6a0ca3bcad3afb9ca7d4365382aa51341e2e58bae2a574babdda5b9462",
+            ),
+        ],
+    ),
+    "sentiment": (
+        _one_after_another,
+        [
+            PublicFile(
+                "sentiment/amazon_cells_labelled.txt",
+                None,
+                "47003fc0a0d4840b00e96e715b6189bad09e7443a3da41c4cbe12ffc79f86ae3",
+                _SENTENCES_HOME,
+            ),
+            PublicFile(
+                "sentiment/yelp_labelled.txt",
+                None,
+                "c76468b7b5c6e56a0804d728345c5f84aa2142ddb214420f61cc9cfd4c00d2ea",
+                _SENTENCES_HOME,
+            ),
+        ],
+    ),
+    "shakespeare": (
+        _as_they_are,
+        [
+            _char_rnn(
+                "tinyshakespeare/input.txt",
+                "data/tinyshakespeare/",
+                "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
+            )
+        ],
+    ),
+    "spoken_digits": (
+        _digit_strings,
+        [
+            PublicFile(
+                "spoken_digits/recordings.tar.gz",
+                None,
+                None,
+                _DIGITS_HOME,
+            )
+        ],
+    ),
+}
+
+
+@contextlib.contextmanager
+def files(name: str) -> Iterator[list[Path]]:
+    prepare, originals = DATA_SETS[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        yield prepare([fetch(original) for original in originals], Path(scratch))

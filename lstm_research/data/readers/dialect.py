@@ -1,0 +1,65 @@
+"""How a text table is laid out, by DuckDB's account."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from lstm_research.data.readers.options import SEPARATORS, TableSpelling
+
+MAX_LINE = 1_000_000
+"""Characters."""
+_LONGEST_WIDE_TITLE = 8
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str
+    escape: str
+    skipped_lines: int
+    header: bool
+    width: int
+    typed: bool
+    """Whether some column holds numbers or dates. Without one, `header` is only a guess."""
+
+
+def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, spelling: TableSpelling, leading_blanks: int) -> Dialect:
+    options = {
+        "delim": SEPARATORS.get(spelling.separator or "", spelling.separator),
+        "quote": None if spelling.quoted is None else '"' * spelling.quoted,
+        "skip": spelling.skip_rows,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+
+    def sniff(**more: Any) -> Dialect:
+        arguments = "".join(f", {name}=${name}" for name in given | more)
+        query = (
+            "SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM "
+            f"sniff_csv($file, comment='', max_line_size={4 * MAX_LINE}{arguments})"
+        )
+        found = db.execute(query, {"file": str(file), **given, **more}).fetchall()[0]
+        separator, quote, escape, skipped, header, columns = found
+        # DuckDB also tries apostrophes as quotes, and would then join the sentences between two of them.
+        quote = '"' if quote == '"' else ""
+        escape = escape if quote and escape == "\\" else quote
+        typed = any(column["type"] != "VARCHAR" for column in columns)
+        return Dialect(separator, quote, escape, max(skipped, leading_blanks), header, len(columns), typed)
+
+    whole = None
+    with contextlib.suppress(duckdb.InvalidInputException):
+        whole = sniff(sample_size=-1)
+    if whole and (whole.width > 1 or whole.typed):
+        return whole
+
+    # Rows of unlike widths look like a single column. DuckDB passes over a title only if it is narrower than the table.
+    for skip in range(1, _LONGEST_WIDE_TITLE + 1) if spelling.skip_rows is None else ():
+        with contextlib.suppress(duckdb.InvalidInputException):
+            below = sniff(skip=leading_blanks + skip)
+            if below.width > 1 and below.header and below.typed:
+                return below
+    # Read in the dialect of most rows, a ragged one is refused with its line.
+    lenient = sniff(ignore_errors=True)
+    return lenient if whole is None or lenient.width > 1 else whole

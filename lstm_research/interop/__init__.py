@@ -1,0 +1,1 @@
+"""Weights from and to torch and Keras."""

@@ -1,0 +1,59 @@
+"""Weights as other libraries store them: the gates' matrices side by side, and a bias for each of two products."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from lstm_research.config.model import DROPOUT_OPTIONS
+from lstm_research.errors import UsageError
+from lstm_research.nn.layer import Layer
+from lstm_research.nn.recurrent import RecurrentLayer
+
+_RUNNING_OPTIONS = ("backend", "dtype", "remat", *DROPOUT_OPTIONS)
+
+
+class Joined(NamedTuple):
+    input_matrix: Float[np.ndarray, "features gates_by_hidden"]
+    recurrent_matrix: Float[np.ndarray, "hidden gates_by_hidden"]
+    input_bias: Float[np.ndarray, " gates_by_hidden"]
+    recurrent_bias: Float[np.ndarray, " gates_by_hidden"]
+
+
+def running_options(options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, if they only say how imported weights are run."""
+    for name in options:
+        if name not in _RUNNING_OPTIONS:
+            raise UsageError(f"{name} cannot be set on imported weights; choose from {', '.join(_RUNNING_OPTIONS)}")
+    return options
+
+
+def _recurrent_half(layer: RecurrentLayer, net: str) -> tuple[str, str]:
+    """The net and the source of a gate's recurrent product. The GRU keeps its candidate's apart."""
+    net = "u" if net == "n" and "u" in layer.matrices else net
+    return net, next(source for source in layer.matrices[net] if source != "x")
+
+
+def write_joined(layer: Layer, order: Sequence[str], joined: Joined) -> None:
+    """Sets a bare cell's weights. `order` names its nets as `joined` has them."""
+    assert isinstance(layer, RecurrentLayer)
+    pieces = (jnp.split(jnp.asarray(array, jnp.float32), len(order), axis=-1) for array in joined)
+    for net, from_input, from_state, input_bias, recurrent_bias in zip(order, *pieces, strict=True):
+        half, source = _recurrent_half(layer, net)
+        layer.matrices[net]["x"].set_value(from_input)
+        layer.matrices[half][source].set_value(from_state)
+        layer.biases[half].set_value(recurrent_bias)
+        layer.biases[net].set_value(input_bias + recurrent_bias if half == net else input_bias)
+
+
+def read_joined(layer: Layer, order: Sequence[str]) -> Joined:
+    assert isinstance(layer, RecurrentLayer)
+    pieces = []
+    for net in order:
+        half, source = _recurrent_half(layer, net)
+        bias = layer.biases[net][...]
+        recurrent_bias = np.zeros_like(bias) if half == net else layer.biases[half][...]
+        pieces.append((layer.matrices[net]["x"][...], layer.matrices[half][source][...], bias, recurrent_bias))
+    return Joined(*(np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True)))

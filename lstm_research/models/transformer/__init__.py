@@ -1,0 +1,1 @@
+"""The opponent without recurrence."""

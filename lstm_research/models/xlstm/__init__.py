@@ -1,0 +1,1 @@
+"""The sLSTM, the mLSTM, and stacks of both."""

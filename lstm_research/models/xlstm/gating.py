@@ -1,0 +1,75 @@
+"""What the two xLSTM cells share: heads, exponential gates, and a convolution in their blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from lstm_research.config.schema import option
+from lstm_research.errors import UsageError
+from lstm_research.lazy import jax, jnp
+from lstm_research.models.cell import Forgetting
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+LOG_ZERO = -1e30
+"""The logarithm of a closed gate. It is finite, so that differences of it are not NaN."""
+
+
+class ExponentialGating(Forgetting):
+    has_own_block = True
+    gate_meanings: ClassVar[Mapping[str, str]] = {
+        "i": "stabilised input gate",
+        "f": "stabilised forget gate",
+        "f_plain": "plain forget gate",
+        "o": "output gate",
+    }
+    value_meanings: ClassVar[Mapping[str, str]] = {
+        **Forgetting.value_meanings,
+        "z": "block input",
+        "n": "normaliser",
+        "m": "stabiliser",
+    }
+
+    heads: int = option(4, "Heads in a layer.", ge=1, le=1024)
+    forget_activation: Literal["sigmoid", "exp"] = option("sigmoid", "The forget gate's function.")
+    conv: int | None = option(
+        None, "Steps in the published block's causal convolution; 0: none. Unset: 4.", ge=0, le=256
+    )
+
+    @property
+    def conv_steps(self) -> int:
+        if self.wrapping != "published":
+            return 0
+        return 4 if self.conv is None else self.conv
+
+    def narrowest(self) -> int:
+        # The published blocks normalise each head.
+        return 2 * self.heads if self.wrapping == "published" else super().narrowest()
+
+    def check(self) -> None:
+        super().check()
+        if self.conv and self.wrapping != "published":
+            raise UsageError("model.conv applies only with model.block=published")
+
+    def as_forget_bias(self, sigmoid_bias: Float[np.ndarray, " gates"]) -> Float[np.ndarray, " gates"]:
+        """An exponential gate starts at the sigmoid's value: above 1, it would never forget. A user's bias stands."""
+        converts = self.forget_activation == "exp" and self.forget_bias is None
+        return -np.logaddexp(0, -sigmoid_bias) if converts else sigmoid_bias
+
+    def log_forget(self, net: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        return jax.nn.log_sigmoid(net) if self.forget_activation == "sigmoid" else net
+
+
+def stabilised_gates(
+    log_input: Float[Array, "*shape"], log_kept: Float[Array, "*shape"]
+) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"], Float[Array, "*shape"]]:
+    """The input and forget gates divided by exp(m), and m. `log_kept` is log f plus the previous m.
+
+    Outputs do not depend on m, so holding it constant leaves their gradients true.
+    """
+    m = jax.lax.stop_gradient(jnp.maximum(log_input, log_kept))
+    return jnp.exp(log_input - m), jnp.exp(log_kept - m), m

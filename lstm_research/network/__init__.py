@@ -1,0 +1,1 @@
+"""Whole networks: embedding, layers and readout; their sizes; weights from other libraries."""

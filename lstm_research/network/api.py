@@ -1,0 +1,39 @@
+"""Layers by name."""
+
+import numbers
+from typing import Any
+
+import jax
+from flax import nnx
+
+from lstm_research.config.model import MODELS, Model
+from lstm_research.errors import UsageError
+from lstm_research.network.sizing import backend_of, solve_width
+from lstm_research.nn.stack import Stack
+
+
+def layer(name: str, in_features: int, hidden: int | None = None, *, rngs: nnx.Rngs, **options: Any) -> Stack:
+    """A model's layers as an NNX module: `y, state = layer(x, state, lengths=lengths)`.
+
+    `options` are those of the `--model.*` flags. `params` solves the width for these layers alone.
+    """
+    if isinstance(in_features, bool) or not isinstance(in_features, numbers.Integral) or in_features < 1:
+        raise UsageError(f"in_features should be a whole number of at least 1, not {in_features!r}")
+    if not isinstance(rngs, nnx.Rngs):
+        raise UsageError(f"rngs should be an nnx.Rngs, such as nnx.Rngs(0), not {type(rngs).__name__}")
+    model = MODELS.parse({"name": name, **({} if hidden is None else {"hidden": hidden}), **options})
+    for option in ("embedding", "readout"):
+        if getattr(model, option) is not None:
+            raise UsageError(f"{option} is an option of a network on a task; a layer takes and gives features")
+
+    def count(candidate: Model) -> int:
+        shapes = nnx.eval_shape(lambda: Stack(candidate, int(in_features), rngs=nnx.Rngs(0), keep_rngs=False))
+        return sum(leaf.size for leaf in jax.tree.leaves(nnx.state(shapes)))
+
+    if model.params is not None:
+        if hidden is not None:
+            raise UsageError("params sets the width, so give hidden or params, not both")
+        model = model.replace(hidden=solve_width(model, count))
+    if model.backend == "fused":
+        backend_of(model, jax.default_backend())  # refuses now what the first call would
+    return Stack(model, int(in_features), rngs=rngs)

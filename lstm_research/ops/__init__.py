@@ -1,0 +1,1 @@
+"""Operators over time that have no parameters of their own."""

@@ -1,0 +1,1 @@
+"""A cell's description, and the graph that is traced from it. Nothing here knows LLVM or a device."""

@@ -1,0 +1,1 @@
+"""What the records show: statistics, comparisons and the audit."""

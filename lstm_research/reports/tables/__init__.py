@@ -1,0 +1,1 @@
+"""The content of each table, before it has a format."""

@@ -1,0 +1,54 @@
+"""The base of tasks on a user's own file."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, Self
+
+from lstm_research.config.schema import option
+from lstm_research.data import sources
+from lstm_research.data.readers.options import TextSpelling
+from lstm_research.errors import UsageError
+from lstm_research.tasks.task import Task
+
+PARTS = ("train", "valid", "test")
+
+
+class FileTask(TextSpelling, Task):
+    """Registered under a public data set's name, a subclass reads that set unless it is given a path."""
+
+    max_bytes: ClassVar[int] = 2_000_000_000
+    compiled_options: ClassVar[tuple[str, ...]] = ()
+    """The only options that the compiled program reads."""
+
+    path: str | None = option(None, "The data file.")
+    valid_share: float = option(0.15, "The share of the data to validate on.", gt=0, lt=1)
+    test_share: float = option(0.15, "The share of the data to test on.", gt=0, lt=1)
+
+    def check(self) -> None:
+        super().check()
+        if self.valid_share + self.test_share >= 1:
+            raise UsageError("task.valid_share and task.test_share leave nothing to train on")
+
+    def shared_form(self) -> Self:
+        return self.model_construct(**{name: getattr(self, name) for name in self.compiled_options})
+
+    def cuts(self, size: int) -> tuple[int, int]:
+        """Where the validation part and the test part start, among `size` things in order."""
+        test = size - round(size * self.test_share)
+        return test - round(size * self.valid_share), test
+
+    @contextlib.contextmanager
+    def files(self) -> Iterator[list[Path]]:
+        """The data file and, for a public set that has one, its test file."""
+        from lstm_research.data import catalogue as public
+
+        if self.path is not None:
+            yield [sources.existing_file(self.path, self.max_bytes)]
+        elif self.name in public.DATA_SETS:
+            with public.files(self.name) as paths:
+                yield paths
+        else:
+            raise UsageError(f"{self.name} needs a file; give --task.path")

@@ -1,0 +1,155 @@
+"""Windows cut on demand from scaled series, and their scores. The same code runs on NumPy's arrays and on JAX's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from lstm_research.tasks.task import Batch, Sums
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+    from lstm_research.data.readers.series import Series
+    from lstm_research.tasks.files.forecast import Forecast
+
+_MOST_WINDOWS, _STEPS_PER_BATCH, _VALUES_PER_BATCH = 256, 2**16, 2**22
+_BITS_PER_MAGNITUDE = 16
+
+
+class Windows(NamedTuple):
+    """Series end to end, in deviations of their training parts. A window is named by its last row, its origin."""
+
+    inputs: Float[np.ndarray, "rows 2*columns"]
+    """Each column's latest known value, and then for each column a 1 where the step's own value is missing."""
+    targets: Float[np.ndarray, "rows targets"]
+    """The latest known value."""
+    known: Bool[np.ndarray, "rows targets"]
+    owners: Int[np.ndarray, " rows"]
+
+    @classmethod
+    def of(cls, series: Series, scales: Sequence[Mapping[str, list[float]]], reads_targets: bool) -> Self:
+        owners, targets = series.owners, len(series.targets)
+        mean, deviation = (np.array([scale[name] for scale in scales]) for name in ("mean", "deviation"))
+        known, filled = ~np.isnan(series.values), np.empty(series.values.shape, np.float32)
+        rows, starts = np.arange(len(owners)), series.bounds[owners]
+        for column, values in enumerate(series.values.T):
+            # Only ever from the past. Before a series' first value, the training mean stands in.
+            latest = np.maximum.accumulate(np.where(known[:, column], rows, -1))
+            scaled = (values[latest] - mean[owners, column]) / deviation[owners, column]
+            filled[:, column] = np.where(latest >= starts, scaled, 0)
+        read = slice(0 if reads_targets else targets, None)
+        inputs = np.concatenate([filled[:, read], ~known[:, read]], axis=1)
+        return cls(inputs, filled[:, :targets], known[:, :targets], owners)
+
+    def level(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Float[np.ndarray, "batch 1 targets"]:
+        """What a window's targets are measured from."""
+        return self.targets[origins][:, None] * np.float32(task.centre)
+
+    def read(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Float[Any, "batch window features"]:
+        inputs = self.inputs[origins[:, None] + np.arange(1 - task.window, 1)[None]]
+        if not task.centre:
+            return inputs
+        is_target = np.arange(inputs.shape[2]) < self.targets.shape[1]
+        return inputs - inputs[:, -1:] * is_target[None, None]
+
+    def cut(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Batch:
+        rows = origins[:, None] + task.ahead[None]
+        targets = {"value": self.targets[rows] - self.level(task, origins)}
+        lengths: Any = np.full(len(origins), task.window, np.int32)
+        return Batch(self.read(task, origins), lengths, targets, self.known[rows])
+
+    def batch_size(self, task: Forecast) -> int:
+        values = task.window * self.inputs.shape[1] + len(task.ahead) * self.targets.shape[1]
+        return max(1, min(_MOST_WINDOWS, _STEPS_PER_BATCH // task.window, _VALUES_PER_BATCH // values))
+
+    def scored_at(
+        self, task: Forecast, origins: Int[np.ndarray, " windows"], deviations: Float[np.ndarray, "series targets"]
+    ) -> Part:
+        """Finds what each squared error weighs in the mean over series and targets of 1 − NSE."""
+        uses = np.zeros(len(self.owners) + 1)
+        uses[origins + task.ahead[0]] += 1
+        uses[origins + task.ahead[-1] + 1] -= 1
+        uses = uses.cumsum()[:-1]
+        variation = np.zeros(deviations.shape)
+        for column in range(self.targets.shape[1]):
+            rows = np.flatnonzero(self.known[:, column] & (uses > 0))
+            values, owners, weights = self.targets[rows, column].astype(np.float64), self.owners[rows], uses[rows]
+            counts, totals = (np.bincount(owners, part, len(variation)) for part in (weights, weights * values))
+            spread = values - (totals / np.maximum(counts, 1))[owners]
+            variation[:, column] = np.bincount(owners, weights * spread**2, len(variation))
+        # A series that is constant in this part has no efficiency.
+        varies = variation > 1e-12
+        weights = np.divide(1, variation * varies.sum(), out=np.zeros_like(variation), where=varies)
+        return Part(task, self, origins, weights.astype(np.float32), *_by_magnitude(deviations))
+
+
+def _by_magnitude(
+    deviations: Float[np.ndarray, "series targets"],
+) -> tuple[Float[np.ndarray, "series targets magnitudes"], Float[np.ndarray, " magnitudes"]]:
+    """Splits standard deviations into float32 factors near 1, and a few float64 units that like sizes share.
+
+    Errors are summed in float32, where their squares would underflow or overflow in the file's own units. One unit
+    for all would not do: a series whose errors are all zero could be the one that sets it.
+    """
+    exponents = np.frexp(deviations)[1]
+    below_largest = (exponents.max() - exponents) // _BITS_PER_MAGNITUDE
+    present = np.unique(below_largest)
+    units = np.ldexp(1.0, exponents.max() - _BITS_PER_MAGNITUDE * present)
+    factors = np.where(below_largest[..., None] == present, deviations[..., None], 0) / units
+    return factors.astype(np.float32), units
+
+
+@dataclass(frozen=True)
+class Part:
+    """The windows of one part, with what their scores need."""
+
+    task: Forecast
+    windows: Windows
+    origins: Int[np.ndarray, " windows"]
+    efficiency_weights: Float[np.ndarray, "series targets"]
+    factors: Float[np.ndarray, "series targets magnitudes"]
+    """Each standard deviation as a multiple of the unit of its magnitude, and zero for the other units."""
+    units: Float[np.ndarray, " magnitudes"]
+
+    def batches(self) -> Iterator[Batch]:
+        """All of one shape. Rows of length 0 fill the last."""
+        size = self.windows.batch_size(self.task)
+        for start in range(0, len(self.origins), size):
+            origins = np.resize(self.origins[start : start + size], size)
+            batch, owners = self.windows.cut(self.task, origins), self.windows.owners[origins]
+            targets = batch.targets | {
+                "origin": origins,
+                "factor": self.factors[owners],
+                "efficiency_weight": self.efficiency_weights[owners][:, None],
+            }
+            real = np.arange(start, start + size) < len(self.origins)
+            yield batch._replace(
+                lengths=batch.lengths * real, targets=targets, scored=batch.scored & real[:, None, None]
+            )
+
+
+def error_sums(outputs: Any, batch: Batch) -> Sums:
+    errors = (outputs.reshape(batch.scored.shape) - batch.targets["value"]) * batch.scored
+    factors, weights = batch.targets["factor"], batch.targets["efficiency_weight"]
+    return {
+        "count": batch.scored.sum(),
+        "loss": (errors**2).sum(),
+        "absolute": (abs(errors).sum(1)[..., None] * factors).sum((0, 1)),
+        "squared": ((errors**2).sum(1)[..., None] * factors**2).sum((0, 1)),
+        "unexplained": (errors**2 * weights).sum(),
+        "varying": (batch.scored & (weights > 0)).sum(),
+    }
+
+
+def error_metrics(sums: Sums, units: Float[np.ndarray, " magnitudes"]) -> dict[str, float]:
+    return {
+        "loss": sums["loss"] / sums["count"],
+        "mae": sums["absolute"] @ units / sums["count"],
+        "rmse": math.hypot(*(np.sqrt(sums["squared"] / sums["count"]) * units)),
+        "nse": 1 - sums["unexplained"] if sums["varying"] else np.nan,
+    }

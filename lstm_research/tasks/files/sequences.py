@@ -1,0 +1,232 @@
+"""The base of tasks on labelled sequences of any length: reading, splitting, encoding and padding them."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from lstm_research.config.model import Signature
+from lstm_research.config.schema import option
+from lstm_research.data import sources
+from lstm_research.data.readers.options import Name, TableSpelling
+from lstm_research.data.scaling import fit_scales, rounded_features, standardised
+from lstm_research.errors import UsageError
+from lstm_research.tasks.files.file_task import PARTS, FileTask
+from lstm_research.tasks.showing import UNKNOWN_SYMBOL, measurement_label, symbol_label
+from lstm_research.tasks.task import Batch, Data, Split
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Int, PRNGKeyArray, Shaped
+
+    from lstm_research.data.readers.examples import Examples, Ragged
+
+MAX_CLASSES = 10_000
+_MOST_ROWS, _STEPS_PER_BATCH = 64, 2**14
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelling:
+    """What a subclass makes of the labels."""
+
+    names: list[str]
+    """By output."""
+    encoded: Ragged
+    per_step: bool
+    """Whether the network gives an output at every step."""
+
+
+class SequenceTask(TableSpelling, FileTask):
+    transcribes: ClassVar[bool] = False
+    """Whether a label is a sequence of its own."""
+    max_bytes = 4_000_000_000
+
+    test_path: str | None = option(None, "A file of test sequences. Unset: they are drawn from `path`.")
+    inputs: Name = option(None, "The array or column of inputs. Unset: found by a usual name, such as x or text.")
+    label: Name = option(None, "The array or column of labels. Unset: found by a usual name, such as y or label.")
+    split: Name = option(None, "An array or column that says train, valid or test. Unset: `split`, if present.")
+    group: Name = option(None, "An array or column, such as the speaker, whose equal entries stay in one part.")
+    split_seed: int = option(0, "Draws the parts. They are the same for every run's seed.", ge=0)
+    unit: Literal["word", "character"] = option("word", "The steps that a text is cut into.")
+    min_count: int = option(2, "Input symbols that are rarer than this in training read as unknown.", ge=1)
+    vocabulary: int = option(20_000, "The most input symbols to keep, by frequency.", ge=1, le=1_000_000)
+    stack: int = option(1, "Frames of features to join into one step, which shortens sequences.", ge=1, le=1000)
+
+    @abc.abstractmethod
+    def strata(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
+        """The kinds of sequence that every part should have its share of."""
+
+    @abc.abstractmethod
+    def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
+        """Numbers the labels, by the training part alone, and refuses those that cannot be learnt."""
+
+    @abc.abstractmethod
+    def simple_scores(self, parts: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
+        """Test scores of `trivial` and of any other baselines, from each part's inputs and labels."""
+
+    @abc.abstractmethod
+    def as_batch(self, inputs: Any, lengths: Any, labels: Any, label_lengths: Any) -> Batch:
+        """From padded arrays, NumPy's or JAX's. Rows of length 0 are padding."""
+
+    def read(self, path: Path, labelled: bool = True) -> Examples:
+        from lstm_research.data.readers import labelled_table, npz, uea
+
+        if path.suffix.lower() == ".npz":
+            return npz.read_npz(path, self, labelled)
+        if path.suffix.lower() == ".npy":
+            raise UsageError(f"{path} holds one array; save inputs and labels together: np.savez(file, x=x, y=y)")
+        if path.suffix.lower() != ".ts":
+            return labelled_table.read_labelled_table(path, self, labelled)
+        if self.transcribes or self.inputs or self.label or self.split or self.group:
+            raise UsageError(f"{path}: a .ts file has one class a sequence, and no named arrays or columns")
+        return uea.read_ts(path, self.encoding, labelled)
+
+    def load(self) -> Data:
+        from lstm_research.data.splits import assign_parts
+
+        if self.path and Path(self.path).suffix.lower() in (".npz", ".ts"):
+            for name in TableSpelling.model_fields.keys() - {"encoding"}:
+                if getattr(self, name) is not None:
+                    raise UsageError(f"task.{name} applies to tables, and {self.path} is not one")
+        examples, checksum = self._read_all()
+        numbers = assign_parts(examples, self.strata(examples), self)
+        preprocessing = {"form": examples.form, **self._fit(examples.inputs.where(numbers == 0))}
+        inputs = self.encode(examples, preprocessing)
+        labelling = self.labelling(examples, inputs, numbers)
+        if len(labelling.names) > MAX_CLASSES:
+            raise UsageError(f"{examples.origin} has {len(labelling.names):,} labels, and the limit is {MAX_CLASSES:,}")
+        parts: dict[Any, Any] = {
+            name: (inputs.where(numbers == number), labelling.encoded.where(numbers == number))
+            for number, name in enumerate(PARTS)
+        }
+        lengths = parts["train"][0].lengths
+        signature = Signature(
+            1 + len(preprocessing["vocabulary"]) if inputs.symbolic else inputs.values.shape[1],
+            len(labelling.names),
+            tokens=inputs.symbolic,
+            per_step=labelling.per_step,
+            causal=False,
+            time_scale=int(np.median(lengths)),
+            max_length=int(lengths.max()),  # it sizes a transformer, so the held-out parts have no say in it
+            open_ended=True,
+        )
+        baselines = self.simple_scores(parts, signature)
+        sizes = {name: len(part[0]) for name, part in parts.items()}
+        return Data(
+            signature,
+            trivial=baselines.pop("trivial"),
+            train=[_gatherable(ragged, int(ragged.lengths.max())) for ragged in parts.pop("train")],
+            examples=len(lengths),
+            held_out=parts,
+            buckets=length_buckets(lengths),
+            checksum=checksum,
+            baselines=baselines,
+            preprocessing=preprocessing | {"labels": labelling.names, "parts": sizes},
+        )
+
+    def encode(self, examples: Examples, preprocessing: Mapping[str, Any]) -> Ragged:
+        """Symbols as numbers, with 0 for an unknown one; features in deviations of the training part."""
+        inputs = examples.inputs
+        if examples.form != preprocessing["form"]:
+            raise UsageError(f"{examples.origin} has {examples.form}, and the model reads {preprocessing['form']}")
+        if inputs.symbolic:
+            return dataclasses.replace(inputs, values=1 + positions(inputs.values, preprocessing["vocabulary"]))
+        scaled = standardised(inputs.values, preprocessing)
+        examples.refuse_steps(
+            ~np.isfinite(scaled).all(1), "is too far from the training part's values for float32; correct it"
+        )
+        inputs = dataclasses.replace(inputs, values=scaled)
+        if self.stack == 1:
+            return inputs
+        filled = (np.pad(steps, [(0, -len(steps) % self.stack), (0, 0)], "edge") for steps in inputs)
+        return inputs.of([steps.reshape(-1, self.stack * scaled.shape[1]) for steps in filled])
+
+    def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> Batch:
+        return self.as_batch(*_gather(train[0], rows), *_gather(train[1], rows))
+
+    def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
+        inputs, labels = data.held_out[split]
+        for rows, padded, lengths in padded_batches(inputs, data.buckets):
+            width = padded.shape[1] if data.signature.per_step and not self.transcribes else int(labels.lengths.max())
+            yield self.as_batch(padded, lengths, *_gather(_gatherable(labels, width), np.resize(rows, len(lengths))))
+
+    def input_labels(self, data: Data, example: Batch) -> list[str]:
+        steps = example.inputs[0, : example.lengths[0]]
+        if data.signature.tokens:
+            names = [UNKNOWN_SYMBOL, *data.preprocessing["vocabulary"]]
+            return [symbol_label(names[symbol]) for symbol in steps]
+        mean, deviation = (data.preprocessing[name] * self.stack for name in ("mean", "deviation"))
+        return [measurement_label(features, mean, deviation) for features in steps]
+
+    def _read_all(self) -> tuple[Examples, str]:
+        from lstm_research.data.readers.examples import TEST, TRAIN, joined
+
+        with self.files() as paths:
+            if self.test_path is not None:
+                paths = [paths[0], sources.existing_file(self.test_path, self.max_bytes, "task.test_path")]
+            files = [self.read(path) for path in paths]
+            if len(files) > 1 and (
+                files[1].parts is not None or (files[0].parts is not None and TEST in files[0].parts)
+            ):
+                raise UsageError("the files name their own parts, so leave task.test_path unset")
+            examples = joined(files, [TRAIN, TEST]) if len(files) > 1 else files[0]
+            return examples, sources.joint_checksum([*paths, *examples.recordings])
+
+    def _fit(self, train: Ragged) -> dict[str, Any]:
+        if not train.symbolic:
+            return fit_scales(rounded_features(train.values))
+        if self.stack > 1:
+            raise UsageError("task.stack joins frames of features, and these inputs are text")
+        counts = sorted(Counter(train.values).items(), key=lambda item: (-item[1], item[0]))[: self.vocabulary]
+        return {"vocabulary": [symbol for symbol, count in counts if count >= self.min_count]}
+
+
+def positions(symbols: Shaped[np.ndarray, " steps"], names: Sequence[str]) -> Int[np.ndarray, " steps"]:
+    """Where each symbol is among `names`, or −1."""
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.fromiter((numbers.get(symbol, -1) for symbol in symbols), np.int32, len(symbols))
+
+
+def length_buckets(lengths: Int[np.ndarray, " sequences"]) -> tuple[int, ...]:
+    """Up to three padded lengths. Each costs a compilation, so one that saves little is left out."""
+    buckets = [int(lengths.max())]
+    for length in np.quantile(lengths, [0.995, 0.9, 0.55], method="higher"):
+        if len(buckets) < 3 and length <= min(0.7 * buckets[0], buckets[0] - 16):
+            buckets.insert(0, int(length))
+    return tuple(buckets)
+
+
+def _gatherable(ragged: Ragged, steps: int) -> dict[str, Any]:
+    return {
+        "values": ragged.values,
+        "starts": ragged.starts,
+        "lengths": ragged.lengths,
+        "steps": np.arange(steps, dtype=np.int32),
+    }
+
+
+def _gather(arrays: Mapping[str, Any], rows: Any) -> tuple[Any, Any]:
+    """Padded sequences and their lengths. The padding repeats a sequence's first step."""
+    lengths, steps = arrays["lengths"][rows], arrays["steps"][None]
+    places = arrays["starts"][rows][:, None] + steps * (steps < lengths[:, None])
+    return arrays["values"][places.clip(max=len(arrays["values"]) - 1)], lengths
+
+
+def padded_batches(
+    inputs: Ragged, buckets: Sequence[int]
+) -> Iterator[tuple[Int[np.ndarray, " real"], Shaped[np.ndarray, "batch time *features"], Int[np.ndarray, " batch"]]]:
+    """Every sequence once, in a few shapes: the numbers of a batch's real rows, its inputs and its lengths."""
+    sizes = [*buckets, int(inputs.lengths.max())]
+    fitting = np.searchsorted(buckets, inputs.lengths)
+    for bucket in np.unique(fitting):
+        members, arrays = np.flatnonzero(fitting == bucket), _gatherable(inputs, sizes[bucket])
+        size = max(1, min(_MOST_ROWS, _STEPS_PER_BATCH // sizes[bucket]))
+        for start in range(0, len(members), size):
+            rows = members[start : start + size]
+            padded, lengths = _gather(arrays, np.resize(rows, size))
+            yield rows, padded, lengths * (np.arange(size) < len(rows))

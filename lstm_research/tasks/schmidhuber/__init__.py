@@ -1,0 +1,1 @@
+"""The tasks of the early LSTM papers, by Hochreiter, Gers and Schmidhuber."""

@@ -1,0 +1,1 @@
+"""Generated tasks on memory, recall and state tracking."""
