@@ -1,20 +1,57 @@
 """The base of every config section, and validation that fails in one clear line."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
+import enum
+import functools
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 import pydantic
 from pydantic.fields import FieldInfo
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.errors import UsageError, suggestion
 
 T = TypeVar("T")
+Role = Literal["static", "traced", "init", "length", "host"]
 _LARGEST_FLOAT32, _LARGEST_INT64 = 3e38, 2**63 - 1
 
 
-def option(default: T, description: str, **limits: Any) -> T:
-    """Declares a config field: its default, its help line and pydantic's limits (`ge`, `lt`, ...)."""
-    return pydantic.Field(default, description=description, **limits)
+def option(default: T, description: str, *, role: Role = "static", off: float | None = None, **limits: Any) -> T:
+    """Declares an option of a model or a task, which becomes a flag.
+
+    Args:
+        default: The value when the option is not given.
+        description: The option's line in `--help` and `list`.
+        role: How the option reaches the compiled program. Runs that differ only in options that are not static share
+            one program, and train as one population.
+
+            - `static`: a constant of the program. This is always right.
+            - `traced`: a model's number that arrives as a JAX scalar, so Python cannot branch on it.
+            - `init`: a model's option that only chooses starting weights.
+            - `length`: a generated task's length. It is rounded up on `self`, and its true value arrives in `sizes`.
+            - `host`: a task's option that compiled code never reads, such as how to parse a file.
+        off: A value of a traced option that stays a Python number, so that code can leave a part out.
+        **limits: Pydantic's limits, such as `ge=0` or `lt=1`.
+
+    Example:
+        >>> class Leaky(lr.Mixer):
+        ...     leak: float = lr.option(0.1, "The share that leaks at each step.", role="traced", ge=0, le=1)
+    """
+    if role not in get_args(Role):
+        raise UsageError(f"role={role!r} is not a role of an option; {suggestion(str(role), get_args(Role))}")
+    return pydantic.Field(default, description=description, json_schema_extra={"role": role, "off": off}, **limits)
+
+
+def padded_length(length: int) -> int:
+    """Rounds up by less than a quarter, to one of four sizes for each doubling."""
+    grain = 1 << max(0, length.bit_length() - 3)
+    return ceil_div(length, grain) * grain
+
+
+class _Traced(enum.Enum):
+    """Marks the place of a number that a program takes as an argument. Arithmetic on it fails."""
+
+    NUMBER = "traced"
 
 
 def types_of(field: FieldInfo) -> tuple[Any, ...]:
@@ -33,6 +70,7 @@ class Schema(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     section: ClassVar[str] = ""
+    allowed_roles: ClassVar[tuple[Role, ...]] = get_args(Role)
 
     def check(self) -> None:
         """Raises `UsageError` if the options contradict each other."""
@@ -83,6 +121,60 @@ class Schema(pydantic.BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some options changed."""
         return self.parse({**dict(self), **changes})
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name, role in cls.roles().items():
+            if role not in cls.allowed_roles:
+                allowed = ", ".join(cls.allowed_roles)
+                raise UsageError(f"{cls.section}.{name} cannot have role={role!r}; a {cls.section} has {allowed}")
+            if role == "traced" and not set(types_of(cls.model_fields[name])) <= {float, type(None)}:
+                raise UsageError(f"{cls.section}.{name} is traced, so its type should be float")
+
+    @classmethod
+    @functools.cache
+    def roles(cls) -> Mapping[str, Role]:
+        """The role of each option; see `option`."""
+        return {name: _declared(field).get("role", "static") for name, field in cls.model_fields.items()}
+
+    def traced_values(self) -> dict[str, Any]:
+        """The numbers that a compiled program takes as arguments. An option that is unset or off is not among them."""
+        values = {name: vars(self).get(name) for name, role in self.roles().items() if role == "traced"}
+        fields = type(self).model_fields
+        return {name: value for name, value in values.items() if value not in (None, _declared(fields[name])["off"])}
+
+    def shared_form(self, keep: Collection[str] = ()) -> Self:
+        """The options as a compiled program sees them. Runs whose forms are equal can share a program.
+
+        Lengths are rounded up, traced numbers are only marked as present, and the options for the host and for starting
+        weights are absent, so that code which reads one of them fails. The options in `keep` stay as they are.
+        """
+        form, traced = self.model_copy(), self.traced_values()
+        values = vars(form)
+        for name, role in self.roles().items():
+            if name in keep or name not in values:
+                continue
+            if role in ("init", "host"):
+                del values[name]
+            elif role == "length":
+                length = values[name]
+                values[name] = tuple(map(padded_length, length)) if isinstance(length, tuple) else padded_length(length)
+            elif name in traced:
+                values[name] = _Traced.NUMBER
+        # Pydantic's equality also compares which options were given.
+        form.model_fields_set.clear()
+        return form
+
+    if not TYPE_CHECKING:  # a checker would take every misspelt attribute for valid
+
+        def __getattr__(self, name: str) -> Any:
+            if role := type(self).roles().get(name):
+                raise AttributeError(f"{self.section}.{name} has role={role!r}, so compiled code cannot read it")
+            return super().__getattr__(name)
+
+
+def _declared(field: FieldInfo) -> dict[str, Any]:
+    return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
 
 
 def _first_problem(error: pydantic.ValidationError, prefix: str) -> str:

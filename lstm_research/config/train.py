@@ -18,31 +18,43 @@ _APPLIES_TO = {
 class Train(Schema):
     section = "train"
 
-    steps: int | None = option(None, f"Budget in updates. Unset, with no epochs: {DEFAULT_STEPS}.", ge=1, le=MAX_STEPS)
-    epochs: int | None = option(None, "Budget in passes over a finite training set.", ge=1)
+    steps: int | None = option(
+        None, f"Budget in updates. Unset, with no epochs: {DEFAULT_STEPS}.", role="host", ge=1, le=MAX_STEPS
+    )
+    epochs: int | None = option(None, "Budget in passes over a finite training set.", role="host", ge=1)
     batch_size: int = option(32, "Sequences in an update.", ge=1, le=65_536)
     optimizer: Literal["adam", "adamw", "rmsprop", "nesterov", "sgd"] = option(
         "adam", "`nesterov` is Greff's SGD, whose step is lr × (1 − momentum); `sgd` has classical momentum."
     )
-    lr: float = option(3e-3, "Peak learning rate.", gt=0)
-    momentum: float | None = option(None, "Momentum, or Adam's β1. Unset: 0.9, but 0 for `sgd`.", ge=0, lt=1)
-    beta2: float | None = option(
-        None, "Decay of the squared gradient. Unset: 0.999, but 0.9 for `rmsprop`.", ge=0, lt=1
+    lr: float = option(3e-3, "Peak learning rate.", role="traced", gt=0)
+    momentum: float | None = option(
+        None, "Momentum, or Adam's β1. Unset: 0.9, but 0 for `sgd`.", role="traced", ge=0, lt=1
     )
-    weight_decay: float | None = option(None, "Decoupled decay of matrices. Unset: 0, but 0.01 for `adamw`.", ge=0)
+    beta2: float | None = option(
+        None, "Decay of the squared gradient. Unset: 0.999, but 0.9 for `rmsprop`.", role="traced", ge=0, lt=1
+    )
+    weight_decay: float | None = option(
+        None, "Decoupled decay of matrices. Unset: 0, but 0.01 for `adamw`.", role="traced", off=0, ge=0
+    )
     schedule: Literal["constant", "cosine", "linear", "exponential"] = option(
         "constant", "How the rate falls after the warm-up, over the rest of the budget."
     )
-    warmup: float = option(0.0, "Share of the budget over which the rate rises from zero.", ge=0, lt=1)
-    final_lr_ratio: float | None = option(None, "Last rate of a schedule over its peak. Unset: 0.01.", gt=0, le=1)
-    clip: float = option(1.0, "Largest global norm of the gradient; 0 switches clipping off.", ge=0)
-    input_noise: float = option(0.0, "Deviation of Gaussian noise on the training inputs.", ge=0)
+    warmup: float = option(0.0, "Share of the budget over which the rate rises from zero.", role="traced", ge=0, lt=1)
+    final_lr_ratio: float | None = option(
+        None, "Last rate of a schedule over its peak. Unset: 0.01.", role="traced", gt=0, le=1
+    )
+    clip: float = option(
+        1.0, "Largest global norm of the gradient; 0 switches clipping off.", role="traced", off=0, ge=0
+    )
+    input_noise: float = option(0.0, "Deviation of Gaussian noise on the training inputs.", role="traced", off=0, ge=0)
     reduction: Literal["mean", "sum"] = option("mean", "Average the training loss over a sequence's steps, or sum it.")
     eval_every: int | None = option(
-        None, "Updates between validations. Unset: an epoch; with a budget in steps, 250 at most.", ge=1
+        None, "Updates between validations. Unset: an epoch; with a budget in steps, 250 at most.", role="host", ge=1
     )
-    patience: int | None = option(None, "Stop after this many validations without a better score.", ge=1)
-    stop_when_solved: bool = option(True, "Stop when validation meets the task's criterion, if it has one.")
+    patience: int | None = option(None, "Stop after this many validations without a better score.", role="host", ge=1)
+    stop_when_solved: bool = option(
+        True, "Stop when validation meets the task's criterion, if it has one.", role="host"
+    )
     precision: Literal["float32", "tensorfloat32", "bfloat16"] = option(
         "float32", "Precision of float32 matrix products on a GPU or TPU."
     )

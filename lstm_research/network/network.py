@@ -11,10 +11,11 @@ from lstm_research.errors import UsageError
 from lstm_research.models.cell import draw_matrix, draw_vector
 from lstm_research.nn.arguments import as_array, checked_lengths
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import fill_padding
 from lstm_research.nn.parameters import Initialiser
-from lstm_research.nn.parts import per_feature, product
+from lstm_research.nn.parts import per_feature
 from lstm_research.nn.stack import Stack, State
+from lstm_research.ops.matmul import matmul
+from lstm_research.ops.sequences import fill_padding
 
 # Up to this many symbols, a product with one-hot rows is cheaper than a look-up and its scatter.
 MAX_ONE_HOT = 128
@@ -58,7 +59,7 @@ class Network(nnx.Module):
         if self.embedding is None:
             x = jax.nn.one_hot(tokens, symbols)
         elif symbols <= MAX_ONE_HOT:
-            x = product("...s,sw->...w", jax.nn.one_hot(tokens, symbols), self.embedding[...], "float32")
+            x = matmul("...s,sw->...w", jax.nn.one_hot(tokens, symbols), self.embedding[...], "float32")
         else:
             x = jnp.asarray(self.embedding[...])[tokens]
         padding = self.signature.padding_index
@@ -107,7 +108,7 @@ class Network(nnx.Module):
         return self._predict(y), state
 
     def _predict(self, y: Float[Array, "*batch features"]) -> Float[Array, "*batch outputs"]:
-        outputs = product("...i,io->...o", y, self.readout[...], self.model.dtype)
+        outputs = matmul("...i,io->...o", y, self.readout[...], self.model.dtype)
         return outputs if self.readout_bias is None else outputs + per_feature(self.readout_bias, outputs)
 
     def _token_lengths(self, tokens: Array | np.ndarray, lengths: ArrayLike | None) -> Int[Array, " batch"] | None:

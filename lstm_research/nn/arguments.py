@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.errors import UsageError
 from lstm_research.nn.layer import POSITION, LayerState, Shapes
+from lstm_research.ops.sequences import Lengths
 
 
 def as_array(value: Any, what: str) -> Array | np.ndarray:

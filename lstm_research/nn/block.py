@@ -2,7 +2,6 @@
 
 from flax import nnx
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.config.model import Model
 from lstm_research.errors import UsageError
 from lstm_research.models.cell import Cell
@@ -14,9 +13,10 @@ from lstm_research.models.xlstm.mlstm_layers import BareMLSTM, PublishedMLSTM
 from lstm_research.models.xlstm.slstm import SLSTM
 from lstm_research.models.xlstm.slstm_layer import PublishedSLSTM
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import POSITION, Layer, LayerState, Sequences, Shapes, Trace
+from lstm_research.nn.layer import POSITION, Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parts import MLP, Linear, Norm
 from lstm_research.nn.recurrent import RecurrentLayer
+from lstm_research.ops.sequences import Lengths, Sequences
 
 
 def make_layer(model: Model, in_features: int, depth: int, *, project: bool, rngs: nnx.Rngs) -> Layer:

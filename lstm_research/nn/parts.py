@@ -6,24 +6,18 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from lstm_research.backends.scan import Lengths, product_precision
+from lstm_research.backends.scan import Lengths
 from lstm_research.config.model import Model
 from lstm_research.models.cell import draw_block_matrix
-from lstm_research.nn.layer import LayerState, Sequences, Shapes, latest
+from lstm_research.nn.layer import LayerState, Shapes
 from lstm_research.nn.parameters import Draw, Initialiser
+from lstm_research.ops.matmul import matmul
+from lstm_research.ops.sequences import Sequences, latest
 
 _NORM_EPSILON = 1e-5
 
 recomputed = jax.checkpoint
 """For elementwise work, which is quicker to do again for the gradient than to store and fetch."""
-
-
-def product(subscripts: str, a: Array, b: Array, dtype: str) -> Array:
-    """An einsum whose operands are rounded to a model's `dtype`, and whose sums are not."""
-    result = jnp.result_type(a, b)
-    if dtype == "bfloat16":
-        a, b = a.astype(dtype), b.astype(dtype)
-    return jnp.einsum(subscripts, a, b, precision=product_precision(), preferred_element_type=result)
 
 
 def per_feature(values: nnx.Param | Array, like: Array) -> Array:
@@ -51,7 +45,7 @@ class Linear(nnx.Module):
         self.bias = None if bias is None else make.param("bias", (outputs,), bias)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        y = product("ni,io->no", x.reshape(-1, x.shape[-1]), self.weight[...], self.dtype)
+        y = matmul("ni,io->no", x.reshape(-1, x.shape[-1]), self.weight[...], self.dtype)
         y = y if self.bias is None else y + per_feature(self.bias, y)
         return y.reshape(*x.shape[:-1], y.shape[-1])
 

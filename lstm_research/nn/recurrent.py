@@ -15,8 +15,9 @@ from lstm_research.caching import cached
 from lstm_research.errors import UsageError
 from lstm_research.models.cell import Cell, draw_vector
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import Layer, LayerState, Sequences, Shapes, Trace
+from lstm_research.nn.layer import Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parameters import Initialiser, as_param
+from lstm_research.ops.sequences import Sequences
 from lstm_research.recurrence.description import Recurrence, Stage, Values, Weights
 
 _MASK, _DROPPED = "dropout_mask", "dropped_h"

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.backends.varying import vary_together
 from lstm_research.config.model import Model
 from lstm_research.models.xlstm.gating import ExponentialGating
 from lstm_research.nn.dropout import Dropout
-from lstm_research.nn.layer import POSITION, Layer, LayerState, Sequences, from_segments, in_segments
+from lstm_research.nn.layer import POSITION, Layer, LayerState
+from lstm_research.ops.sequences import Lengths, Sequences, from_segments, in_segments
 
 # Numbers in one activation of a segment that stays in a CPU's cache.
 _CACHED_NUMBERS = 2**16

@@ -6,16 +6,16 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.config.model import Model
 from lstm_research.errors import UsageError
 from lstm_research.nn.arguments import as_floats, checked_lengths, checked_state
 from lstm_research.nn.block import make_layer
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
-from lstm_research.nn.layer import Sequences, Trace, fill_padding, reverse
+from lstm_research.nn.layer import Trace
 from lstm_research.nn.parts import Norm
 from lstm_research.nn.recurrent import RecurrentLayer
 from lstm_research.nn.remat import run_rematerialised, segment_steps_on_cpu
+from lstm_research.ops.sequences import Lengths, Sequences, fill_padding, reverse
 
 State = tuple[Any, ...]
 """A dict for each layer and direction, in torch's order. Every array in it has the batch as its first axis."""

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 
 from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.varying import vary_together
-from lstm_research.models.xlstm.gating import LOG_ZERO
-from lstm_research.nn.layer import from_segments, in_segments
-from lstm_research.nn.parts import product
+from lstm_research.ops.gates import LOG_ZERO
+from lstm_research.ops.matmul import matmul
+from lstm_research.ops.sequences import from_segments, in_segments
 
 Rows = Float[Array, "rows steps units"]
 """One row for each sequence and head."""
@@ -51,7 +51,7 @@ def attend(q: Rows, k: Rows, v: Rows, first: First, band: Band, steps: int) -> R
     """`weights` times `v`, in tiles of at most `steps` by `steps`."""
     time = q.shape[1]
     if time <= steps:
-        return product("rts,rsu->rtu", weights(q, k, first, band), v, band.dtype)
+        return matmul("rts,rsu->rtu", weights(q, k, first, band), v, band.dtype)
     steps = -(-time // -(-time // steps))
     blocks = vary_together((*(in_segments(x, steps) for x in (q, k, v)), first))
     return from_segments(_tiled(band, *blocks), time)
@@ -73,7 +73,7 @@ def _forward(band: Band, q: Blocks, k: Blocks, v: Blocks, first: First) -> tuple
             scores = band.scores(queries, k[j], first, index * steps, j * steps)
             peak = jnp.maximum(old_peak, scores.max(-1, keepdims=True))
             terms, kept = jnp.exp(scores - peak), jnp.exp(old_peak - peak)
-            read = kept * read + product("rts,rsu->rtu", terms, v[j], band.dtype)
+            read = kept * read + matmul("rts,rsu->rtu", terms, v[j], band.dtype)
             return peak, kept * total + terms.sum(-1, keepdims=True), read
 
         zero = jnp.zeros_like(queries[..., :1])
@@ -87,7 +87,7 @@ def _forward(band: Band, q: Blocks, k: Blocks, v: Blocks, first: First) -> tuple
 
 def _backward(band: Band, saved: tuple, d_y: Blocks) -> tuple[Blocks, Blocks, Blocks, None]:
     q, k, v, first, y, log_total = saved
-    steps, times = q.shape[2], functools.partial(product, dtype=band.dtype)
+    steps, times = q.shape[2], functools.partial(matmul, dtype=band.dtype)
 
     def query_block(d_memory: tuple[Blocks, Blocks], block: tuple) -> tuple[tuple[Blocks, Blocks], Rows]:
         index, queries, d_read, log_total, expected = block

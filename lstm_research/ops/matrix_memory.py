@@ -1,6 +1,7 @@
 """mLSTM's memory over time: a step at a time, or a chunk of steps in parallel. `cells.mlstm` gives the equations."""
 
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -9,15 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from lstm_research.backends.compiling import nested_jit
-from lstm_research.backends.scan import Lengths
 from lstm_research.backends.varying import vary_together
-from lstm_research.models.xlstm.gating import LOG_ZERO, stabilised_gates
-from lstm_research.nn.layer import LayerState, fill_padding, from_segments, in_segments
-from lstm_research.nn.parts import product
+from lstm_research.ops.gates import LOG_ZERO, stabilised_gates
+from lstm_research.ops.matmul import matmul
+from lstm_research.ops.sequences import Lengths, fill_padding, from_segments, in_segments
 
 # Within this, the square of the denominator, which its gradient divides by, is a normal float32.
 _LOG_FLOOR_LIMIT = 30.0
 
+Memory = Mapping[str, Float[Array, "batch heads *units"]]
+"""The matrix `c`, the normaliser `n` and the stabiliser `m`."""
 Heads = Float[Array, "batch time heads units"]
 
 
@@ -41,10 +43,10 @@ def _normalised(read: Float[Array, "*shape units"], total: Float[Array, "*shape"
 
 
 @nested_jit
-def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], LayerState]:
+def stepwise(writes: Writes, state: Memory) -> tuple[dict[str, Array], Memory]:
     """`h` and each head's stabilised `i` and `f`, its `f_plain` and its `m` at every step, and the last state."""
 
-    def step(state: LayerState, now: Writes) -> tuple[LayerState, dict[str, Array]]:
+    def step(state: Memory, now: Writes) -> tuple[Memory, dict[str, Array]]:
         i, kept, m = stabilised_gates(now.log_i, now.log_f + state["m"])
         key = i[..., None] * now.k
         c = kept[..., None, None] * state["c"] + key[..., :, None] * now.v[..., None, :]
@@ -57,7 +59,7 @@ def stepwise(writes: Writes, state: LayerState) -> tuple[dict[str, Array], Layer
 
 
 @functools.partial(nested_jit, static_argnames=("chunk", "dtype"))
-def chunkwise(writes: Writes, state: LayerState, chunk: int, dtype: str) -> tuple[Heads, LayerState]:
+def chunkwise(writes: Writes, state: Memory, chunk: int, dtype: str) -> tuple[Heads, Memory]:
     """`h` and the last state, as `stepwise` gives them, from matrix products over at most `chunk` steps."""
     time = writes.q.shape[1]
     # Chunks of equal length, so that little of the last is padding.
@@ -88,10 +90,10 @@ def _lone_product(subscripts: str, a: Array, b: Array, dtype: str) -> Array:
         kind = jnp.finfo(x.dtype)
         return jax.lax.reduce_precision(x, kind.nexp, kind.nmant)
 
-    return fence(product(subscripts, fence(a), fence(b), dtype))
+    return fence(matmul(subscripts, fence(a), fence(b), dtype))
 
 
-def _chunk(state: LayerState, writes: Writes, dtype: str) -> tuple[LayerState, Float[Array, "batch heads steps units"]]:
+def _chunk(state: Memory, writes: Writes, dtype: str) -> tuple[Memory, Float[Array, "batch heads steps units"]]:
     """With b the running sum of log f, step s weighs exp(b_t − b_s + log i_s) at step t.
 
     That is exp(b_t) times a term in s alone. So b_t goes into the stabiliser, m_t = b_t + peak_t, where peak_t is the
@@ -105,9 +107,9 @@ def _chunk(state: LayerState, writes: Writes, dtype: str) -> tuple[LayerState, F
     peak = jax.lax.stop_gradient(jnp.maximum(before, terms.max(-1)))
     kept, m = jnp.exp(before - peak), decay + peak
 
-    scores = product("bhtk,bhsk->bhts", q, k, dtype) * jnp.exp(terms - peak[..., None])
+    scores = matmul("bhtk,bhsk->bhts", q, k, dtype) * jnp.exp(terms - peak[..., None])
     query = q * kept[..., None]
-    read = product("bhts,bhsv->bhtv", scores, v, dtype) + _lone_product("bhtk,bhkv->bhtv", query, state["c"], dtype)
+    read = matmul("bhts,bhsv->bhtv", scores, v, dtype) + _lone_product("bhtk,bhkv->bhtv", query, state["c"], dtype)
     h = _normalised(read, scores.sum(-1) + (query * state["n"][:, :, None]).sum(-1), m)
 
     keys, left = k * jnp.exp(written - peak[..., -1:])[..., None], kept[..., -1:]

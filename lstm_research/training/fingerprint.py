@@ -37,7 +37,7 @@ from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
 from lstm_research.tasks.task import TASKS, Batch, Data, Split, Task
 from lstm_research.training.blueprint import Blueprint
-from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, shared_form
+from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers
 
 # Scores at which a criterion for solving is tried: near 0, near 1, and far above.
 _SCORES = [*(0.5 * 0.98**power for power in range(700)), *(1.02**power for power in range(-35, 400))]
@@ -176,7 +176,7 @@ def _unprobed_code(task: Task) -> str:
 @functools.lru_cache(maxsize=4096)
 def _of_optimizer(train: Train, budget: int) -> dict[str, Part]:
     with reference_arithmetic():
-        updates = _optimizer_program(shared_form(train))(optimizer_numbers(train, budget))
+        updates = _optimizer_program(train.shared_form())(optimizer_numbers(train, budget))
     return {"optimizer": part(by_name(jax.device_get(updates)))}
 
 

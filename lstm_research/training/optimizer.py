@@ -9,6 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from lstm_research.config.train import Train
+from lstm_research.network.weights import Params
 
 Scalar = Float[Any, ""]
 
@@ -24,11 +25,16 @@ class OptimizerNumbers(NamedTuple):
     final_lr_ratio: Scalar
 
 
-def shared_form(train: Train) -> Train:
-    """The options as the compiled program sees them: names, and whether clipping, noise and decay are on."""
-    switches = {name: float(bool(getattr(train, name))) for name in ("clip", "input_noise", "weight_decay")}
-    names = {name: getattr(train, name) for name in ("batch_size", "optimizer", "schedule", "reduction", "precision")}
-    return Train.parse(switches | names)
+def is_elementwise(train: Train) -> bool:
+    """Whether each weight's update ignores its matrix's shape and its zeros, so that padding a layer changes nothing."""
+    return True
+
+
+def starting_state(train: Train, budget: int, params: Params) -> optax.OptState:
+    """The optimiser's first state, on the host."""
+    shapes = jax.eval_shape(make_optimizer(train, optimizer_numbers(train, budget), 0).init, params)
+    # Every optimiser here starts from zeros. A view of one zero costs no memory.
+    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)
 
 
 def optimizer_numbers(train: Train, budget: int) -> OptimizerNumbers:

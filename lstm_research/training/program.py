@@ -18,7 +18,7 @@ from lstm_research.network.weights import Params, flat_params, with_params, zero
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.tasks.task import Batch, Sums, Task
 from lstm_research.training.blueprint import Blueprint
-from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, shared_form
+from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, starting_state
 from lstm_research.training.run import Run
 
 _BATCH_STREAM, _NOISE_STREAM, _DROPOUT_STREAM = range(3)
@@ -66,7 +66,7 @@ class Program:
         blueprint = run.blueprint.shared_form()
         model = blueprint.model.model_copy(update={"backend": backend or run.backend})
         blueprint = dataclasses.replace(blueprint, model=model)
-        return cls(run.task.shared_form(), blueprint, shared_form(run.train), run.data.buckets)
+        return cls(run.task.shared_form(), blueprint, run.train.shared_form(), run.data.buckets)
 
     def start(self, run: Run) -> tuple[State, Numbers]:
         """A run's first state, on the host: weights are drawn at its true width, and then padded."""
@@ -80,7 +80,7 @@ class Program:
             jax.tree.map(np.float32, rates_of(run.model)),
             {name: np.array(value.shape, np.int32) for name, value in true.items()},
         )
-        return blank._replace(params=params), numbers
+        return blank._replace(params=params, optimizer=starting_state(run.train, run.budget, params)), numbers
 
     def network(self, params: Params) -> Network:
         return with_params(*self.blueprint.abstract(), params)
@@ -197,12 +197,7 @@ def _without_padding(gradient: Float[Array, "..."], true_shape: Int[Array, " axe
 
 @cached("command", 16)
 def _blank_state(program: Program) -> State:
-    shapes = flat_params(program.blueprint.abstract()[1])
-    optimizer = jax.eval_shape(
-        lambda p: make_optimizer(program.train, optimizer_numbers(program.train, 1), 0).init(p), shapes
-    )
-    # Every optimiser here starts from zeros. A view of one zero costs no memory.
-    params, optimizer = jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), (shapes, optimizer))
+    params = flat_params(program.blueprint.abstract()[1])
     batch = program.train.batch_size
     carried, memory = jax.device_get((program.initial_carry(batch), program.task.initial_memory(batch)))
-    return State(np.int32(0), params, optimizer, carried, memory, np.float32(0), np.bool_(False))
+    return State(np.int32(0), params, (), carried, memory, np.float32(0), np.bool_(False))

@@ -9,7 +9,7 @@ import lstm_research as lr
 from lstm_research.errors import UsageError
 from lstm_research.tasks.files.piano_roll import read_rolls
 from lstm_research.tasks.task import TASKS
-from lstm_research.training.folder import read_trained
+from lstm_research.training.trained import read_trained
 from tests import tiny
 
 

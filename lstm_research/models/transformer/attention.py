@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.models.transformer.positions import rotate
 from lstm_research.models.transformer.transformer import Transformer
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import POSITION, Layer, LayerState, Sequences, Shapes, Trace, fill_padding, latest
+from lstm_research.nn.layer import POSITION, Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parts import Linear
 from lstm_research.ops.attention import Band, Rows, attend, weights
+from lstm_research.ops.sequences import Lengths, Sequences, fill_padding, latest
 
 Heads = Float[Array, "batch time heads units"]
 

@@ -7,8 +7,8 @@ from jaxtyping import Array, Float, Int
 
 from lstm_research.errors import UsageError
 from lstm_research.models.transformer.transformer import Transformer
-from lstm_research.nn.layer import Sequences
 from lstm_research.nn.parameters import Initialiser
+from lstm_research.ops.sequences import Sequences
 
 _LONGEST_PERIOD = 10_000.0
 

@@ -9,14 +9,11 @@ import numpy as np
 
 from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
-from lstm_research.lazy import jax, jnp
+from lstm_research.lazy import jax
 from lstm_research.models.cell import Forgetting
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
-
-LOG_ZERO = -1e30
-"""The logarithm of a closed gate. It is finite, so that differences of it are not NaN."""
 
 
 class ExponentialGating(Forgetting):
@@ -62,14 +59,3 @@ class ExponentialGating(Forgetting):
 
     def log_forget(self, net: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jax.nn.log_sigmoid(net) if self.forget_activation == "sigmoid" else net
-
-
-def stabilised_gates(
-    log_input: Float[Array, "*shape"], log_kept: Float[Array, "*shape"]
-) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"], Float[Array, "*shape"]]:
-    """The input and forget gates divided by exp(m), and m. `log_kept` is log f plus the previous m.
-
-    Outputs do not depend on m, so holding it constant leaves their gradients true.
-    """
-    m = jax.lax.stop_gradient(jnp.maximum(log_input, log_kept))
-    return jnp.exp(log_input - m), jnp.exp(log_kept - m), m

@@ -8,14 +8,15 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from lstm_research.backends.scan import Lengths
 from lstm_research.models.cell import draw_block_matrix, draw_matrix, draw_vector
 from lstm_research.models.xlstm.mlstm import MLSTM, QKV_BLOCK
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import Layer, LayerState, Sequences, Shapes, Trace, fill_padding
+from lstm_research.nn.layer import Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parameters import Draw, Initialiser
-from lstm_research.nn.parts import CausalConv, Linear, Norm, per_feature, product, recomputed
+from lstm_research.nn.parts import CausalConv, Linear, Norm, per_feature, recomputed
+from lstm_research.ops.matmul import matmul
 from lstm_research.ops.matrix_memory import Writes, chunkwise, stepwise
+from lstm_research.ops.sequences import Lengths, Sequences, fill_padding
 
 _MAX_TILE = 32
 
@@ -94,11 +95,11 @@ def _block_diagonal(
     tiles, width = blocks // per_tile, per_tile * QKV_BLOCK
     in_same_block = np.kron(np.eye(per_tile), np.ones((QKV_BLOCK, QKV_BLOCK)))[None] > 0
     dense = [jnp.where(in_same_block, jnp.tile(m.reshape(tiles, width, QKV_BLOCK), (1, 1, per_tile)), 0) for m in maps]
-    to_gates = product(
+    to_gates = matmul(
         "mtio,mtog->tig", jnp.stack(dense), jnp.stack(gate_weights).reshape(-1, tiles, width, gates), "float32"
     )
     columns = jnp.concatenate([*dense, to_gates], axis=-1)
-    y = product("tni,tio->tno", x.reshape(-1, tiles, width).swapaxes(0, 1), columns, dtype)
+    y = matmul("tni,tio->tno", x.reshape(-1, tiles, width).swapaxes(0, 1), columns, dtype)
     *mapped, gate_terms = jnp.split(y, width * np.arange(1, len(maps) + 1), axis=-1)
     return [part.swapaxes(0, 1).reshape(x.shape) for part in mapped], gate_terms.sum(0).reshape(*x.shape[:2], gates)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from lstm_research.lazy import jax, jnp
 from lstm_research.models.cell import ForgettingCell, draw_block_matrix, register_model
-from lstm_research.models.xlstm.gating import LOG_ZERO, ExponentialGating, stabilised_gates
+from lstm_research.models.xlstm.gating import ExponentialGating
+from lstm_research.ops.gates import LOG_ZERO, stabilised_gates
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ from flax import nnx
 from lstm_research.backends.scan import Inputs, Lengths
 from lstm_research.models.xlstm.slstm import SLSTM
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
-from lstm_research.nn.layer import Layer, LayerState, Sequences, Shapes, Trace
+from lstm_research.nn.layer import Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parts import CausalConv, Norm
 from lstm_research.nn.recurrent import RecurrentLayer
+from lstm_research.ops.sequences import Sequences
 
 
 class PublishedSLSTM(Layer):
