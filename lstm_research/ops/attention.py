@@ -33,7 +33,7 @@ class Band(NamedTuple):
         visible = (age >= 0) & (age < self.window)
         if first is not None:
             visible &= keys >= first[:, None, None]
-        return jnp.where(visible, product("rtu,rsu->rts", q, k, self.dtype), LOG_ZERO)
+        return jnp.where(visible, matmul("rtu,rsu->rts", q, k, self.dtype), LOG_ZERO)
 
     def key_blocks(self, index: Array, steps: int, blocks: int) -> tuple[Array, Array]:
         """The range of the blocks of keys that one block of queries sees."""

@@ -26,7 +26,7 @@ class OptimizerNumbers(NamedTuple):
 
 
 def is_elementwise(train: Train) -> bool:
-    """Whether each weight's update ignores its matrix's shape and its zeros, so that padding a layer changes nothing."""
+    """Whether a weight's update ignores the shape of its matrix, so that padding a layer changes nothing."""
     return True
 
 
