@@ -54,6 +54,16 @@ class Recurrence:
     """Sources whose matrices are block-diagonal, with a block for each head."""
     detached: tuple[str, ...] = ()
     """Sources to which the matrix products pass no gradient."""
+    scalars: tuple[str, ...] = ()
+    """Names of parameters that are one number for the whole layer. A stage finds them in `unit`."""
+    uniform_noise: tuple[str, ...] = ()
+    """Names of noise from [0, 1), drawn in training for each row, step and unit. A stage finds it in `unit`."""
+    normal_noise: tuple[str, ...] = ()
+    """The same, from the standard normal distribution."""
+
+    @property
+    def noise(self) -> tuple[str, ...]:
+        return self.uniform_noise + self.normal_noise
 
     def __post_init__(self) -> None:
         if "h" not in self.state:
