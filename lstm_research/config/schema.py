@@ -137,11 +137,20 @@ class Schema(pydantic.BaseModel):
         """The role of each option; see `option`."""
         return {name: _declared(field).get("role", "static") for name, field in cls.model_fields.items()}
 
+    @property
+    def built_in(self) -> bool:
+        """Whether all of its code is this package's, which the package's tests have checked."""
+        return is_built_in(type(self))
+
     def traced_values(self) -> dict[str, Any]:
         """The numbers that a compiled program takes as arguments. An option that is unset or off is not among them."""
         values = {name: vars(self).get(name) for name, role in self.roles().items() if role == "traced"}
-        fields = type(self).model_fields
-        return {name: value for name, value in values.items() if value not in (None, _declared(fields[name])["off"])}
+
+        def is_on(name: str, value: Any) -> bool:
+            is_off = isinstance(value, int | float) and value == _declared(type(self).model_fields[name])["off"]
+            return value is not None and not is_off
+
+        return {name: value for name, value in values.items() if is_on(name, value)}
 
     def shared_form(self, keep: Collection[str] = ()) -> Self:
         """The options as a compiled program sees them. Runs whose forms are equal can share a program.

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 from lstm_research.config.model import Model
-from lstm_research.models.cell import Cell
 from lstm_research.recurrence.description import Values
 from lstm_research.recurrence.graph import GraphBuilder, Node, UnsupportedError, reachable
 
@@ -44,9 +43,8 @@ class Equations(NamedTuple):
 
 def equations_of(model: Model) -> Equations:
     """Empty for a model that is not a pointwise cell, such as the mLSTM or the transformer."""
-    if not isinstance(model, Cell):
+    if (recurrence := model.step_recurrence()) is None:
         return Equations()
-    recurrence = model.recurrence()
 
     def step(leaves: dict[str, Values]) -> Values:
         return recurrence.step(leaves["net"], leaves["prev"], leaves["unit"])

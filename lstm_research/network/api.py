@@ -8,14 +8,26 @@ from flax import nnx
 
 from lstm_research.config.model import MODELS, Model
 from lstm_research.errors import UsageError
-from lstm_research.network.sizing import backend_of, solve_width
+from lstm_research.network.sizing import solve_width
+from lstm_research.network.weights import count_params
 from lstm_research.nn.stack import Stack
 
 
 def layer(name: str, in_features: int, hidden: int | None = None, *, rngs: nnx.Rngs, **options: Any) -> Stack:
-    """A model's layers as an NNX module: `y, state = layer(x, state, lengths=lengths)`.
+    """Returns a model's layers as an NNX module, which is called as `y, state = layer(x, state, lengths=lengths)`.
 
-    `options` are those of the `--model.*` flags. `params` solves the width for these layers alone.
+    Args:
+        name: The model's name, as in `lstm-research list`.
+        in_features: The width of the input.
+        hidden: The width of each layer, in each direction.
+        rngs: The random streams for the starting weights and for dropout.
+        **options: Those of the `--model.*` flags. `params` solves the width for these layers alone.
+
+    Example:
+        >>> layer = lr.layer("gru", in_features=3, hidden=8, rngs=nnx.Rngs(0))
+        >>> y, state = layer(np.ones((2, 5, 3)), lengths=[5, 2])
+        >>> y.shape
+        (2, 5, 8)
     """
     if isinstance(in_features, bool) or not isinstance(in_features, numbers.Integral) or in_features < 1:
         raise UsageError(f"in_features should be a whole number of at least 1, not {in_features!r}")
@@ -28,12 +40,13 @@ def layer(name: str, in_features: int, hidden: int | None = None, *, rngs: nnx.R
 
     def count(candidate: Model) -> int:
         shapes = nnx.eval_shape(lambda: Stack(candidate, int(in_features), rngs=nnx.Rngs(0), keep_rngs=False))
-        return sum(leaf.size for leaf in jax.tree.leaves(nnx.state(shapes)))
+        return count_params(nnx.state(shapes))
 
     if model.params is not None:
         if hidden is not None:
             raise UsageError("params sets the width, so give hidden or params, not both")
         model = model.replace(hidden=solve_width(model, count))
-    if model.backend == "fused":
-        backend_of(model, jax.default_backend())  # refuses now what the first call would
+    for each in model.layer_models():
+        if each.backend == "fused":
+            each.backend_on(jax.default_backend())  # refuses now what the first call would
     return Stack(model, int(in_features), rngs=rngs)

@@ -9,23 +9,25 @@ import numpy as np
 from flax import nnx
 
 from lstm_research import caching
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.compiling import jit
 from lstm_research.config.model import MODELS, Model
-from lstm_research.config.schema import is_built_in
-from lstm_research.network.sharing import shared_width
-from lstm_research.network.sizing import backend_of
-from lstm_research.network.weights import Params, flat_params, with_params, zero_padded
+from lstm_research.network.blueprint import WIDTH_STEP
+from lstm_research.network.weights import Params, flat_params, trainable, with_params, zero_padded
+from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.nn.stack import Stack, State
 
 # All different, so that no shape is right by coincidence.
 _BATCH, _TIME, _FEATURES, _HIDDEN = 3, 11, 7, 20
 _LENGTHS = np.array([0, 1, _TIME])
 _LONG = 4096
+LONGEST = 72
+"""Steps in the check of causality: more than the chunks and tiles that models commonly work in."""
 _TOLERANCE = 1e-4
 
 
 class ConformanceError(AssertionError):
-    """A model fails one of the checks."""
+    """Raised by `check_model` when a model fails a check. Its message names the check and the difference."""
 
 
 class _Pass(NamedTuple):
@@ -36,15 +38,19 @@ class _Pass(NamedTuple):
 
 
 def check_model(name: str, **options: Any) -> list[str]:
-    """Checks a registered model, with every weight randomised. Returns the names of the checks that applied.
+    """Checks a registered model, with every weight randomised, and returns the names of the checks that applied.
 
-    Raises `ConformanceError` at the first that fails. `options` are those of `layer`.
+    It raises `ConformanceError` at the first check that fails.
+
+    Args:
+        name: The model's name.
+        **options: Those of `layer`.
     """
     model = MODELS.parse({"name": name, **options, "params": 1})
-    if not is_built_in(type(model)):
+    if not model.built_in:
         caching.forget("model")
     step, _ = model.width_step()
-    hidden = options.get("hidden", step * -(-max(_HIDDEN, model.narrowest()) // step))
+    hidden = options.get("hidden", step * ceil_div(max(_HIDDEN, model.narrowest()), step))
     subject = Subject(model.replace(hidden=hidden, params=None))
     return run_checks(subject, _CHECKS)
 
@@ -64,36 +70,52 @@ def run_checks(subject: "Subject", checks: Iterable[Callable[["Subject"], bool]]
 class Subject:
     """A model with random weights, inputs and a state that it has reached. Checks share its compiled programs."""
 
-    def __init__(self, model: Model, near_start: bool = False) -> None:
+    def __init__(self, model: Model, near_start: bool = False, longest: int = LONGEST) -> None:
         """With `near_start`, the weights are those that training starts from, moved a little."""
-        self.model, self.near_start, self.rng = model, near_start, np.random.default_rng(0)
-        self.structure, self.shapes = nnx.split(Stack(model, _FEATURES, rngs=nnx.Rngs(0), keep_rngs=False))
-        self.starting = jax.device_get(flat_params(self.shapes))
+        self.model = model
+        self.longest = longest
+        self.rng = np.random.default_rng(0)
+        stack = Stack(model, _FEATURES, rngs=nnx.Rngs(0), keep_rngs=False)
+        self.structure, self.shapes = nnx.split(stack)
+        self.carries_state = stack.carries_state
+        self.continues = stack.carries_state and not model.bidirectional
+        self.fixed = flat_params(self.shapes)
+        self.starting = jax.device_get(trainable(self.shapes))
         self.params = {name: self.noise(*value.shape) / 4 for name, value in self.starting.items()}
         if near_start:
             self.params = {name: self.starting[name] + self.params[name] / model.hidden**0.5 for name in self.params}
         self.x = self.noise(_BATCH, _TIME, _FEATURES)
-        self._differentiated = jit(jax.grad(self._score, argnums=(0, 1), has_aux=True))
+        self._differentiated = jit(jax.grad(self._score, argnums=(0, 1), has_aux=True), static_argnums=4)
 
     def noise(self, *shape: int) -> np.ndarray:
-        return self.rng.normal(size=shape).astype(np.float32)
+        return np.asarray(self.rng.normal(size=shape), np.float32)
 
     def stack(self, params: Params) -> Stack:
-        return with_params(self.structure, self.shapes, params)
+        return with_params(self.structure, self.shapes, self.fixed | params)
 
     @functools.cached_property
-    def state(self) -> State:
+    def state(self) -> State | None:
+        if not self.carries_state:
+            return None
         start = self.stack(self.params).initial_state(_BATCH)
         return self.run(self.noise(*self.x.shape), start, np.array([_TIME, 2, 5])).state
 
     def run(
-        self, x: np.ndarray, state: State | None, lengths: np.ndarray | None, params: Params | None = None
+        self,
+        x: np.ndarray,
+        state: State | None,
+        lengths: np.ndarray | None,
+        params: Params | None = None,
+        training: bool = False,
     ) -> _Pass:
-        gradients, results = self._differentiated(params or self.params, x, state, lengths)
+        gradients, results = self._differentiated(params or self.params, x, state, lengths, training)
         return _Pass(*jax.device_get((*results, *gradients)))
 
-    def _score(self, params: Params, x: jax.Array, state: State, lengths: jax.Array) -> tuple[jax.Array, Any]:
-        y, state = self.stack(params)(x, state, lengths=lengths)
+    def _score(
+        self, params: Params, x: jax.Array, state: State, lengths: jax.Array, training: bool
+    ) -> tuple[jax.Array, Any]:
+        dropout = Dropout(jax.random.key(0), rates_of(self.model)) if training else NO_DROPOUT
+        y, state = self.stack(params)(x, state, lengths=lengths, dropout=dropout)
         # Unequal weights, since a plain sum over normalised units is nearly constant.
         weights = np.cos(1 + np.arange(y.shape[-1], dtype=np.float32))
         return (y * weights[None, None]).sum(), (y, state)
@@ -129,13 +151,15 @@ def padding_does_not_leak(subject: Subject) -> bool:
 
 
 def _an_empty_row_keeps_its_state(subject: Subject) -> bool:
+    if not subject.carries_state:
+        return False
     after = subject.run(subject.x, subject.state, _LENGTHS).state
     _same("its state", _row(after, 0), _row(subject.state, 0), 0)
     return True
 
 
 def a_cut_sequence_continues(subject: Subject) -> bool:
-    if subject.model.bidirectional:
+    if not subject.continues:
         return False
     whole = subject.run(subject.x, subject.state, np.full(_BATCH, _TIME))
     for cuts in np.arange(_TIME + 1).reshape(-1, _BATCH):
@@ -151,21 +175,29 @@ def a_cut_sequence_continues(subject: Subject) -> bool:
 
 
 def no_step_sees_the_future(subject: Subject) -> bool:
-    if subject.model.bidirectional:
+    model = subject.model
+    if model.bidirectional or not all(layer.causal for layer in model.layer_models()):
         return False
-    lengths = np.full(_BATCH, _TIME)
-    expected = subject.run(subject.x, subject.state, lengths).outputs
-    for cuts in np.arange(_TIME + 1).reshape(-1, _BATCH):
-        past = (np.arange(_TIME) < cuts[:, None])[..., None]
-        got = subject.run(
-            np.where(past, subject.x, 3 * subject.noise(*subject.x.shape)), subject.state, lengths
-        ).outputs
-        _same("when only later inputs change, the output", np.where(past, got, expected), expected, 1e-5)
+
+    @jit
+    def outputs(params: Params, x: jax.Array) -> dict[str, jax.Array]:
+        stack = subject.stack(params)
+        modes = {"evaluation": NO_DROPOUT, "training": Dropout(jax.random.key(0), rates_of(model))}
+        return {
+            mode: stack(x, dropout=noise)[0] for mode, noise in modes.items() if stack.is_random or not noise.training
+        }
+
+    x = subject.noise(_BATCH, subject.longest, _FEATURES)
+    expected = jax.device_get(outputs(subject.params, x))
+    for cut in range(1, subject.longest):
+        changed = np.concatenate([x[:, :cut], 3 * subject.noise(*x[:, cut:].shape)], axis=1)
+        for mode, y in jax.device_get(outputs(subject.params, changed)).items():
+            _same(f"when only later inputs change, the output in {mode}", y[:, :cut], expected[mode][:, :cut], 1e-5)
     return True
 
 
 def _a_single_step_matches(subject: Subject) -> bool:
-    if subject.model.bidirectional:
+    if not subject.continues:
         return False
     y, state = jit(lambda params, *step: subject.stack(params).step(*step))(
         subject.params, subject.x[:, 0], subject.state
@@ -177,13 +209,17 @@ def _a_single_step_matches(subject: Subject) -> bool:
 
 
 def _every_weight_gets_a_gradient(subject: Subject) -> bool:
-    for name, gradient in subject.run(subject.x, subject.state, _LENGTHS).weight_gradients.items():
+    # In training, since a weight may act only there, such as the size of a noise.
+    training = subject.stack(subject.params).is_random and not rates_of(subject.model)
+    for name, gradient in subject.run(subject.x, subject.state, _LENGTHS, training=training).weight_gradients.items():
         if not np.abs(gradient).max() > 0:
             raise ConformanceError(f"{name} gets none")
     return True
 
 
 def _extreme_gates_stay_finite(subject: Subject) -> bool:
+    if not subject.carries_state:
+        return False
     x = subject.noise(1, _LONG, _FEATURES)
     for size in (100, 10_000):
         signs = {
@@ -199,23 +235,27 @@ def _extreme_gates_stay_finite(subject: Subject) -> bool:
 
 
 def the_back_ends_agree(subject: Subject) -> bool:
-    if backend_of(subject.model, jax.default_backend()) != "fused":
+    if subject.model.backend_on(jax.default_backend()) != "fused":
         return False
+    reference = Subject(on_scan(subject.model))
     arguments = (subject.x, subject.state, _LENGTHS, subject.params)
-    _same(
-        "on the fused kernel, the result",
-        subject.run(*arguments),
-        Subject(subject.model.replace(backend="scan")).run(*arguments),
-    )
+    _same("on the fused kernel, the result", subject.run(*arguments), reference.run(*arguments))
+    if subject.stack(subject.params).is_random:
+        fused, scanned = (each.run(*arguments, training=True) for each in (subject, reference))
+        _same("on the fused kernel, the result in training", fused, scanned)
     return True
+
+
+def on_scan(model: Model) -> Model:
+    return model.with_each_layer(lambda layer: layer.model_copy(update={"backend": "scan"}))
 
 
 def _spare_units_change_nothing(subject: Subject) -> bool:
     """Where that is shown to be exact, the trainer pads a cell with zero weights, so that runs share a program."""
-    width = shared_width(subject.model)
-    if width == subject.model.hidden:
+    width = WIDTH_STEP * ceil_div(subject.model.hidden, WIDTH_STEP)
+    if width == subject.model.hidden or not subject.model.pads_exactly():
         return False
-    wide = Subject(subject.model.replace(hidden=width, backend="scan"))
+    wide = Subject(subject.model.model_copy(update={"hidden": width, "backend": "scan"}))
     params = {name: zero_padded(subject.params[name], value.shape) for name, value in wide.params.items()}
     y = jit(lambda params: wide.stack(params)(subject.x, lengths=_LENGTHS)[0])(params)
     expected = subject.run(subject.x, subject.stack(subject.params).initial_state(_BATCH), _LENGTHS).outputs
@@ -224,7 +264,12 @@ def _spare_units_change_nothing(subject: Subject) -> bool:
 
 
 def _bfloat16_keeps_a_float32_state(subject: Subject) -> bool:
-    halved = Subject(subject.model.replace(dtype="bfloat16", backend="auto")).stack(subject.params)
+    if not subject.carries_state:
+        return False
+    rounded = {"dtype": "bfloat16", "backend": "auto"}
+    halved = Subject(subject.model.with_each_layer(lambda layer: layer.model_copy(update=rounded))).stack(
+        subject.params
+    )
     _, state = jax.eval_shape(lambda: halved(subject.x, halved(subject.x)[1]))
     for path, leaf in jax.tree.leaves_with_path(state):
         if leaf.dtype not in (np.float32, np.int32):

@@ -13,12 +13,14 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.compiling import jit
 from lstm_research.caching import cached
-from lstm_research.config.model import Model, Signature
+from lstm_research.config.model import Model
+from lstm_research.config.signature import Signature
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.network import MAX_ONE_HOT, Network
-from lstm_research.network.sharing import options_in_equations, without_numbers
-from lstm_research.network.weights import Params, flat_params, with_params
+from lstm_research.network.weights import Params, flat_params, trainable
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
 
@@ -30,6 +32,9 @@ _WIDTH, _STEPS = 20, 40
 _SIZES = np.array([1, 0.01, 4, 30], np.float32)
 _LENGTHS = np.array([_STEPS, 7, 23, _STEPS], np.int32)
 _TABLE = 1009
+
+
+Apply = Callable[[Any, Any, Dropout], Any]
 
 
 class Probe(NamedTuple):
@@ -68,12 +73,13 @@ def fixed_like(like: Any) -> Float[Array, "..."]:
 
 def smallest_equivalent(model: Model) -> Model:
     """The model at one small width, if its equations are shown to be the same at every width."""
-    if {"hidden", "params"} & options_in_equations(model):
+    reads = model.options_in_equations()
+    if reads is None or {"hidden", "params"} & reads:
         return model
     step, _ = model.width_step()
     try:
-        small = model.replace(hidden=step * math.ceil(max(_WIDTH, model.narrowest()) / step), params=None)
-        _starting_weights(small, Signature(3, 2))
+        small = model.replace(hidden=step * ceil_div(max(_WIDTH, model.narrowest()), step), params=None)
+        starting_arrays(Blueprint(small, Signature(5, 3)))
     except (ValueError, TypeError, IndexError, AssertionError):  # its check or its starting weights need its own width
         return model
     return small
@@ -82,72 +88,73 @@ def smallest_equivalent(model: Model) -> Model:
 @cached("model", 4096)
 def probe_model(model: Model, signature: Signature) -> Probe:
     """Probes the standard network. Of the task, only the kinds of its inputs and outputs matter."""
-    inputs = MAX_ONE_HOT + 1 if signature.tokens and signature.inputs > MAX_ONE_HOT else 5
+    symbols = MAX_ONE_HOT + 1 if signature.tokens and signature.inputs > MAX_ONE_HOT else 5
     padding = None if signature.padding_index is None else 0
-    small = Signature(inputs, 3, signature.tokens, signature.per_step, padding_index=padding)
-    model = smallest_equivalent(model)
-    probe = _probe_equations(without_numbers(model), small)
-    return probe._replace(fingerprint={**probe.fingerprint, **_starting_weights(model, small)})
+    small = Signature(symbols, 3, signature.tokens, signature.per_step, padding_index=padding)
+    return _probe_standard(Blueprint(smallest_equivalent(model), small))
 
 
 @cached("model", 1024)
-def _starting_weights(model: Model, signature: Signature) -> Fingerprint:
-    return starting_weights(lambda rngs: Network(model, signature, rngs=rngs))
+def _probe_standard(blueprint: Blueprint) -> Probe:
+    inputs = fixed_values("inputs", (len(_SIZES), _STEPS, blueprint.signature.inputs)).copy()
+    inputs[-1] = inputs[-1, 0]
+    return probe_network(
+        blueprint, _apply, inputs.argmax(-1).astype(np.int32) if blueprint.signature.tokens else inputs
+    )
 
 
-def starting_weights(build: Callable[[nnx.Rngs], nnx.Module]) -> Fingerprint:
+def _apply(network: Network, inputs: Array, dropout: Dropout) -> Array:
+    y, _ = network.stack(network.embed(inputs) * _SIZES[:, None, None], lengths=_LENGTHS, dropout=dropout)
+    return network.read_out(y, _LENGTHS)
+
+
+@cached("model", 16)
+def starting_arrays(blueprint: Blueprint) -> Params:
     with reference_arithmetic():
-        return {"starting_weights": part(flat_params(nnx.state(build(nnx.Rngs(0)))))}
+        return jax.device_get(flat_params(nnx.state(blueprint.build(nnx.Rngs(0)))))
 
 
 def as_reference(model: Model) -> Model:
     """The model without the options that trade speed, memory and rounding."""
-    return model.model_copy(update={"backend": "scan", "dtype": "float32", "remat": None})
+    plain = {"backend": "scan", "dtype": "float32"}
+    return model.model_copy(update={"remat": None}).with_each_layer(lambda layer: layer.model_copy(update=plain))
+
+
+def probe_network(blueprint: Blueprint, apply: Apply, inputs: Any) -> Probe:
+    """The starting weights; the outputs of `apply(network, inputs, dropout)`; and in training also their gradients."""
+    model, starting = blueprint.model, starting_arrays(blueprint)
+    reference = blueprint.with_model(as_reference(model)).shared_form()
+    compiled = _observer(reference, apply)
+    params = fixed_weights(trainable(reference.abstract()[1]))
+    nudged = {name: value * (1 + 3e-7 * fixed_values("nudge", value.shape)) for name, value in params.items()}
+    untrained = {name: value for name, value in starting.items() if name not in params}
+    arguments = (untrained, *jax.tree.map(np.float32, (model.own_numbers(), rates_of(model))), inputs)
+    with reference_arithmetic():
+        found, moved = jax.device_get([compiled(weights, *arguments) for weights in (params, nudged)])
+    parts = {name: part(by_name(found[name]), by_name(moved[name])) for name in found}
+    parts |= {"width": Part((model.hidden,)), "starting_weights": part(starting)}
+    # Only the shapes are kept, since a probe is cached and the inputs may be a whole data set.
+    shapes = jax.eval_shape(lambda *given: given, params, *arguments)
+    return Probe(parts, functools.cache(lambda: program_digest(compiled, *shapes)))
 
 
 @cached("model", 256)
-def _probe_equations(model: Model, signature: Signature) -> Probe:
-    inputs = fixed_values("inputs", (len(_SIZES), _STEPS, signature.inputs)).copy()
-    inputs[-1] = inputs[-1, 0]
-
-    def apply(network: Network, inputs: Array, dropout: Dropout) -> Array:
-        y, _ = network.stack(network.embed(inputs) * _SIZES[:, None, None], lengths=_LENGTHS, dropout=dropout)
-        return network.read_out(y, _LENGTHS)
-
-    def build(rngs: nnx.Rngs) -> Network:
-        return Network(as_reference(model), signature, rngs=rngs)
-
-    return probe_network(model, build, apply, inputs.argmax(-1).astype(np.int32) if signature.tokens else inputs)
-
-
-def probe_network(
-    model: Model, build: Callable[[nnx.Rngs], nnx.Module], apply: Callable[[Any, Any, Dropout], Any], inputs: Any
-) -> Probe:
-    """The outputs of `apply(network, inputs, dropout)`, and in training mode also their gradients."""
-
-    def observe(params: Params, inputs: Any) -> dict[str, Any]:
+def _observer(blueprint: Blueprint, apply: Apply) -> Any:
+    def observe(params: Params, untrained: Params, numbers: dict, rates: dict, inputs: Any) -> dict[str, Any]:
         def score(params: Params) -> tuple[Float[Array, ""], Any]:
-            dropout = Dropout(jax.random.key(0), rates_of(model))
-            outputs = apply(with_params(structure, shapes, params), inputs, dropout)
+            outputs = apply(
+                blueprint.with_weights(params | untrained, numbers), inputs, Dropout(jax.random.key(0), rates)
+            )
             return jnp.stack([(leaf * fixed_like(leaf)).sum() for leaf in jax.tree.leaves(outputs)]).sum(), outputs
 
         gradients, outputs = jax.grad(score, has_aux=True)(params)
         return {
-            "outputs": apply(with_params(structure, shapes, params), inputs, NO_DROPOUT),
+            "outputs": apply(blueprint.with_weights(params | untrained, numbers), inputs, NO_DROPOUT),
             "training_outputs": outputs,
             "gradients": gradients,
         }
 
-    with reference_arithmetic():
-        structure, shapes = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
-        params = fixed_weights(flat_params(shapes))
-        nudged = {name: value * (1 + 3e-7 * fixed_values("nudge", value.shape)) for name, value in params.items()}
-        compiled = quick_jit(observe)
-        found, moved = jax.device_get([compiled(weights, inputs) for weights in (params, nudged)])
-    parts = {name: part(by_name(found[name]), by_name(moved[name])) for name in found}
-    return Probe(
-        {**parts, "width": Part((model.hidden,))}, functools.cache(lambda: program_digest(compiled, params, inputs))
-    )
+    return quick_jit(observe)
 
 
 def fixed_weights(shapes: Mapping[str, Any]) -> Params:
@@ -156,4 +163,6 @@ def fixed_weights(shapes: Mapping[str, Any]) -> Params:
     def size(shape: tuple[int, ...]) -> float:
         return 0.7 / math.sqrt(shape[-2]) if len(shape) > 1 and shape[-2] else 0.5
 
-    return {name: fixed_values(name, like.shape) * np.float32(size(like.shape)) for name, like in shapes.items()}
+    return {
+        name: np.asarray(fixed_values(name, like.shape) * size(like.shape), like.dtype) for name, like in shapes.items()
+    }

@@ -6,9 +6,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
-from lstm_research.config.model import Model, Signature
+from lstm_research.config.model import Model
+from lstm_research.config.signature import Signature
+from lstm_research.config.starting_weights import draw_matrix, draw_vector
 from lstm_research.errors import UsageError
-from lstm_research.models.cell import draw_matrix, draw_vector
 from lstm_research.nn.arguments import as_array, checked_lengths
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.nn.parameters import Initialiser
@@ -31,9 +32,13 @@ def embedding_width(model: Model, signature: Signature) -> int | None:
 
 
 class Network(nnx.Module):
+    """An embedding if the inputs are symbols, the model's stack, and a linear readout."""
+
     def __init__(self, model: Model, signature: Signature, *, rngs: nnx.Rngs) -> None:
-        self.model, self.signature = model, signature
-        make, width = Initialiser(rngs), embedding_width(model, signature)
+        self.model = model
+        self.signature = signature
+        make = Initialiser(rngs)
+        width = embedding_width(model, signature)
         table = (signature.inputs, width or 0)
 
         def draw_table(rng: np.random.Generator) -> Float[np.ndarray, "symbols width"]:
@@ -45,6 +50,10 @@ class Network(nnx.Module):
         self.readout = make.param("readout", shape, lambda rng: draw_matrix(model, rng, shape))
         bias = make.param("readout_bias", shape[1:], lambda rng: draw_vector(model, rng, shape[1]))
         self.readout_bias = bias if model.biased_readout else None
+
+    @property
+    def carries_state(self) -> bool:
+        return self.stack.carries_state
 
     def initial_state(self, batch: int) -> State:
         return self.stack.initial_state(batch)

@@ -1,64 +1,65 @@
-"""A model fitted to a task: its width and its size."""
+"""A model fitted to a task: its width under a budget, and its size."""
 
 import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
+import jax.extend
 from flax import nnx
 
-from lstm_research.backends import dispatch
+from lstm_research.arithmetic import ceil_div
 from lstm_research.caching import cached
-from lstm_research.config.model import MAX_WIDTH, Model, Signature
+from lstm_research.config.model import MAX_WIDTH, Model
 from lstm_research.errors import UsageError
-from lstm_research.models.cell import Cell, Forgetting
-from lstm_research.models.transformer.transformer import Transformer
-from lstm_research.network.network import Network
-from lstm_research.network.sharing import without_numbers, without_time_scale
-from lstm_research.network.weights import flat_params
-from lstm_research.nn.recurrent import recurrence_of
+from lstm_research.network.blueprint import Blueprint
+from lstm_research.network.weights import count_params, trainable
+from lstm_research.nn.adapter import Adapter
+from lstm_research.nn.layer import Layer
+from lstm_research.nn.parts import CausalConv
+from lstm_research.nn.stack import Stack
 
-# For a task that does not know its longest sequence.
-USUAL_LENGTH = 1024
 # A model that misses its budget by more than this factor is no longer being compared at that budget.
 _WORST_FIT = 1.5
 
 
-def fit_to_task(model: Model, signature: Signature) -> Model:
+def fit_to_task(blueprint: Blueprint) -> Model:
     """Fills in the options that depend on the task, and refuses those that do not suit it. Idempotent."""
+    model, signature = blueprint.model, blueprint.signature
     if model.bidirectional and signature.causal:
         raise UsageError("model.bidirectional would let the model see its targets on this task")
+    if signature.causal and not all(layer.causal for layer in model.layer_models()):
+        raise UsageError(f"{model.name} is not causal, so it would see its targets on this task")
     if model.embedding is not None and not signature.tokens:
         raise UsageError("model.embedding does not apply: this task's inputs are features, not tokens")
     if model.readout is not None and signature.per_step:
         raise UsageError("model.readout does not apply: this task reads an output at every step")
-    if isinstance(model, Forgetting) and model.init == "chrono" and model.t_max is None:
-        model = model.replace(t_max=max(2, signature.time_scale))
-    if isinstance(model, Transformer) and model.window is None:
-        length = signature.max_length or USUAL_LENGTH
-        if not signature.open_ended:
-            model = model.replace(window=length)
-        elif model.positions == "learned":
-            model = model.replace(learned_positions=model.learned_positions or length)
+    model = model.fitted(signature)
     if model.params is None:
         return model
-    return model.replace(hidden=_width_on_task(without_numbers(model), without_time_scale(signature)))
+    # Neither traced numbers nor starting weights change a count, so runs that differ in them solve it once.
+    key = ("budget", model.shared_form(keep=["params"]), signature, blueprint.builder)
+    return model.replace(hidden=_width_on_task(Blueprint(model, signature, blueprint.builder, key)))
 
 
 @cached("model", 1024)
-def _width_on_task(model: Model, signature: Signature) -> int:
-    return solve_width(model, lambda candidate: _sizes(candidate, signature)["params"])
+def _width_on_task(blueprint: Blueprint) -> int:
+    return solve_width(blueprint.model, lambda model: count_params(blueprint.with_model(model).abstract()[1]))
 
 
 def solve_width(model: Model, count: Callable[[Model], int]) -> int:
     """The allowed width whose `count` is nearest to `model.params`; the narrower of two that are equally near."""
-    budget, (step, _) = model.params, model.width_step()
+    budget = model.params
+    step, _ = model.width_step()
     assert budget is not None
 
     @functools.cache
     def size(steps: int) -> int:
         return count(model.model_copy(update={"hidden": steps * step, "params": None}))
 
-    low, most = -(-model.narrowest() // step), MAX_WIDTH // step
+    low = ceil_div(model.narrowest(), step)
+    most = MAX_WIDTH // step
     high = min(max(low, round(budget**0.5 / 2 / step)), most)
     while size(high) < budget and high < most:
         low, high = high, min(2 * high, most)
@@ -74,46 +75,67 @@ def solve_width(model: Model, count: Callable[[Model], int]) -> int:
     return best * step
 
 
-def backend_of(model: Model, platform: str) -> str:
-    """The back end that the model's cells take on `platform`. A model that has no cell is plain JAX: `scan`."""
-    layers = (model.at_depth(depth) for depth in range(model.layers))
-    cell = next((layer for layer in layers if isinstance(layer, Cell)), None)
-    return (
-        "scan"
-        if cell is None
-        else dispatch.resolve(recurrence_of(cell), (1, cell.hidden), model.backend, model.dtype, platform)
-    )
-
-
-@cached("model", 1024)
-def abstract_network(model: Model, signature: Signature) -> tuple[nnx.GraphDef[Network], nnx.State]:
-    """The network's structure and the shapes of its parameters, without allocating them."""
-    return nnx.split(nnx.eval_shape(lambda: Network(model, signature, rngs=nnx.Rngs(0))))
-
-
-@cached("model", 4096)
-def measure(model: Model, signature: Signature) -> dict[str, float]:
+def measure(blueprint: Blueprint) -> dict[str, float]:
     """The sizes that a run's record holds.
 
     `state_size` counts the numbers carried for one sequence. `flops_per_step` is two for each multiplication in the
-    matrix products of one forward step, attention's window being full. `params_mismatch`, under a budget, is
+    matmuls and convolutions of one forward step, with attention's window full. `params_mismatch`, under a budget, is
     params / budget − 1.
     """
-    sizes = _sizes(without_numbers(model).model_copy(update={"params": None}), without_time_scale(signature))
-    return {**sizes} if model.params is None else {**sizes, "params_mismatch": sizes["params"] / model.params - 1}
+    sizes, budget = dict[str, float](_sizes(blueprint.shared_form())), blueprint.model.params
+    return sizes if budget is None else sizes | {"params_mismatch": sizes["params"] / budget - 1}
 
 
 @cached("model", 4096)
-def _sizes(model: Model, signature: Signature) -> dict[str, int]:
-    if isinstance(model, Transformer) and model.window is None:
-        model = model.model_copy(update={"window": signature.max_length or USUAL_LENGTH})
-    structure, shapes = abstract_network(model, signature)
-    layers, params = nnx.merge(structure, shapes).stack.layers, flat_params(shapes)
-    # A table is looked up, not multiplied.
-    weights = sum(value.size for name, value in params.items() if value.ndim > 1 and not name.endswith("embedding"))
-    states = jax.eval_shape(lambda: [layer.initial_state(1) for layer in layers])
+def _sizes(blueprint: Blueprint) -> dict[str, int]:
+    structure, shapes = blueprint.abstract()
+    network, length = nnx.merge(structure, shapes), blueprint.signature.length
+    modules = [module for _, module in nnx.iter_modules(network)]
+    layers = [layer for module in modules if isinstance(module, Stack) for layer in module.layers]
+    # Our own modules multiply by each matrix once a step. A user's may do anything, so there we count.
+    users = [module for module in modules if isinstance(module, Adapter)]
+    multiplications = _matrix_weights(network) + sum(layer.memory_products(length) for layer in layers)
+    multiplications += sum(_counted(adapter, length) - _matrix_weights(adapter) for adapter in users)
     return {
-        "params": sum(value.size for value in params.values()),
-        "state_size": sum(leaf.size for leaf in jax.tree.leaves(states)),
-        "flops_per_step": 2 * (weights + sum(layer.memory_products() for layer in layers)),
+        "params": count_params(shapes),
+        "state_size": sum(_state_size(layer, length) for layer in layers),
+        "flops_per_step": 2 * multiplications,
     }
+
+
+def _matrix_weights(module: nnx.Module) -> int:
+    """Without tables, which are looked up and not multiplied."""
+    params = trainable(nnx.state(module))
+    return sum(value.size for name, value in params.items() if value.ndim > 1 and not name.endswith("embedding"))
+
+
+def _state_size(layer: Layer, length: int) -> int:
+    """A cache that grows is counted as it is before the last step of the longest sequence."""
+    shapes = layer.state_shapes().values()
+    return sum(math.prod(length - 1 if size is None else size for size in shape) for shape in shapes)
+
+
+def _counted(adapter: Adapter, length: int) -> int:
+    """The multiplications in a step of a user's module, on average over the longest sequence."""
+    structure, shapes = nnx.split(adapter)
+    x = jax.ShapeDtypeStruct((1, length, adapter.in_features), "float32")
+    program = jax.make_jaxpr(lambda shapes, x: nnx.merge(structure, shapes)(x, None))(shapes, x)
+    filters = [module for _, module in nnx.iter_modules(adapter) if isinstance(module, CausalConv)]
+    return round(_multiplications(program.jaxpr) / length) + sum(conv.steps * conv.width for conv in filters)
+
+
+def _multiplications(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        name, parameters = equation.primitive.name, equation.params
+        if name == "dot_general":
+            (summed, _), _ = parameters["dimension_numbers"]
+            total += equation.outvars[0].aval.size * math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+        elif name == "conv_general_dilated":
+            filters = equation.invars[1].aval
+            outputs = filters.shape[parameters["dimension_numbers"].rhs_spec[0]]
+            total += equation.outvars[0].aval.size * filters.size // outputs
+        else:
+            inner = map(_multiplications, jax.extend.core.jaxprs_in_params(parameters))
+            total += max(inner, default=0) * (parameters["length"] if name == "scan" else 1)
+    return total

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from flax import nnx
 
-from lstm_research.network.network import Network
 from lstm_research.records.files import write_atomically
 from lstm_research.records.run import DamagedError
 
@@ -18,19 +17,51 @@ Params = dict[str, Any]
 """Arrays by path, such as `stack/layers/0/matrices/f/h`."""
 
 
+def _name(path: tuple[Any, ...]) -> str:
+    return "/".join(map(str, path))
+
+
 def flat_params(state: nnx.State) -> Params:
-    return {"/".join(map(str, path)): variable.get_value() for path, variable in nnx.to_flat_state(state)}
+    """Every array of a module, trained or fixed, but those of its random streams, which each call seeds anew."""
+    return {
+        _name(path): leaf.get_value() if isinstance(leaf, nnx.Variable) else leaf
+        for path, leaf in nnx.to_flat_state(state)
+        if not isinstance(leaf, nnx.RngState)
+    }
+
+
+def trainable(state: nnx.State) -> Params:
+    """The parameters alone. A module's other arrays, such as a reservoir's matrix, are stored and never changed."""
+    return flat_params(nnx.filter_state(state, nnx.Param))
+
+
+def count_params(state: nnx.State) -> int:
+    return sum(value.size for value in trainable(state).values())
 
 
 def with_params(structure: nnx.GraphDef[Module], shapes: nnx.State, params: Params) -> Module:
-    return nnx.merge(
-        structure, jax.tree.unflatten(jax.tree.structure(shapes), [params[name] for name in flat_params(shapes)])
-    )
+    def value(path: tuple[Any, ...], leaf: Any) -> Any:
+        if isinstance(leaf, nnx.RngKey):
+            return jax.random.split(jax.random.key(0), leaf.get_value().shape)
+        return np.zeros(leaf.get_value().shape, np.uint32) if isinstance(leaf, nnx.RngState) else params[_name(path)]
+
+    values = [value(path, leaf) for path, leaf in nnx.to_flat_state(shapes)]
+    return nnx.merge(structure, jax.tree.unflatten(jax.tree.structure(shapes), values))
+
+
+def set_params(module: nnx.Module, params: Params) -> None:
+    """Replaces those of a module's arrays that `params` has."""
+    paths = [path for path, _ in nnx.to_flat_state(nnx.state(module))]
+    nnx.update(module, nnx.from_flat_state([(path, params[_name(path)]) for path in paths if _name(path) in params]))
 
 
 def zero_padded(values: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A parameter of a narrower model, as its wider twin holds it."""
-    return np.pad(np.asarray(values), [(0, wide - true) for wide, true in zip(shape, values.shape, strict=True)])
+    return (
+        np.asarray(values)
+        if values.shape == shape
+        else np.pad(np.asarray(values), [(0, wide - true) for wide, true in zip(shape, values.shape, strict=True)])
+    )
 
 
 def save_weights(path: Path, params: Params) -> None:
@@ -53,7 +84,7 @@ def check_weights(path: Path) -> None:
     _read(path)
 
 
-def load_weights(path: Path, structure: nnx.GraphDef[Network], shapes: nnx.State) -> Network:
+def load_weights(path: Path, structure: nnx.GraphDef[Module], shapes: nnx.State) -> Module:
     try:
         params = _read(path)
     except DamagedError as error:

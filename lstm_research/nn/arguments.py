@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from lstm_research.errors import UsageError
-from lstm_research.nn.layer import POSITION, LayerState, Shapes
+from lstm_research.nn.layer import Layer, LayerState
 from lstm_research.ops.sequences import Lengths
 
 
@@ -47,28 +47,30 @@ def checked_lengths(lengths: Any, batch: int, time: int) -> Lengths | None:
     return jnp.asarray(lengths, jnp.int32)
 
 
-def checked_state(state: Any, shapes: Sequence[Shapes], batch: int) -> tuple[LayerState, ...]:
+def checked_state(state: Any, layers: Sequence[Layer], batch: int) -> tuple[LayerState, ...]:
     if (
         not isinstance(state, tuple | list)
-        or len(state) != len(shapes)
+        or len(state) != len(layers)
         or not all(isinstance(s, Mapping) for s in state)
     ):
         raise UsageError(
-            f"the state should be a tuple with a dict for each layer and direction ({len(shapes)} here), "
+            f"the state should be a tuple with a dict for each layer and direction ({len(layers)} here), "
             "as a call or initial_state returns it"
         )
-    return tuple(_checked_entry(f"state[{index}]", state[index], shapes[index], batch) for index in range(len(shapes)))
+    return tuple(_checked_entry(f"state[{index}]", state[index], layers[index], batch) for index in range(len(layers)))
 
 
-def _checked_entry(place: str, given: Mapping[str, Any], shapes: Shapes, batch: int) -> LayerState:
+def _checked_entry(place: str, given: Mapping[str, Any], layer: Layer, batch: int) -> LayerState:
+    shapes = layer.state_shapes()
     if set(given) != set(shapes):
         raise UsageError(f"{place} should hold {sorted(shapes)}, not {sorted(given)}")
     arrays, grown = {}, None
     for name, shape in shapes.items():
         what = f"{place}[{name!r}]"
-        array = (
-            jnp.asarray(as_array(given[name], what), jnp.int32) if name == POSITION else as_floats(given[name], what)
-        )
+        if layer.state_dtype(name) == jnp.int32:
+            array = jnp.asarray(as_array(given[name], what), jnp.int32)
+        else:
+            array = as_floats(given[name], what)
         if None in shape and grown is None and array.ndim > 1:
             grown = array.shape[1]
         expected = (batch, *(grown if size is None else size for size in shape))

@@ -1,14 +1,30 @@
 """Starting values of parameters."""
 
+import contextlib
+import contextvars
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import ArrayLike, Float, UInt32
 
 Draw = Callable[[np.random.Generator], Float[np.ndarray, "..."] | float]
+
+
+_drawing = contextvars.ContextVar("drawing", default=True)
+
+
+@contextlib.contextmanager
+def without_draws() -> Iterator[None]:
+    """Makes parameters zero, for a module that is built inside a compiled program and then given its weights."""
+    token = _drawing.set(False)
+    try:
+        yield
+    finally:
+        _drawing.reset(token)
 
 
 class Initialiser:
@@ -19,6 +35,7 @@ class Initialiser:
     """
 
     def __init__(self, rngs: nnx.Rngs) -> None:
+        self.draws = _drawing.get()
         self._key = jax.random.key_data(rngs.params())
 
     def param(self, name: str, shape: tuple[int, ...], draw: Draw) -> nnx.Param:
@@ -29,6 +46,8 @@ class Initialiser:
             stream = np.random.default_rng([*np.asarray(key).tolist(), zlib.crc32(name.encode())])
             return np.broadcast_to(draw(stream), shape).astype(np.float32)
 
+        if not self.draws:
+            return jnp.zeros(shape, jnp.float32)
         if isinstance(self._key, jax.core.Tracer):
             result = jax.ShapeDtypeStruct(shape, np.float32)
             return jax.pure_callback(from_key, result, self._key, vmap_method="sequential")

@@ -1,18 +1,19 @@
 """The small modules that blocks are made of."""
 
+import functools
+from typing import Protocol
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from lstm_research.backends.scan import Lengths
-from lstm_research.config.model import Model
-from lstm_research.models.cell import draw_block_matrix
+from lstm_research.errors import UsageError
 from lstm_research.nn.layer import LayerState, Shapes
 from lstm_research.nn.parameters import Draw, Initialiser
 from lstm_research.ops.matmul import matmul
-from lstm_research.ops.sequences import Sequences, latest
+from lstm_research.ops.sequences import Lengths, Sequences, latest
 
 _NORM_EPSILON = 1e-5
 
@@ -25,29 +26,48 @@ def per_feature(values: nnx.Param | Array, like: Array) -> Array:
 
 
 class Linear(nnx.Module):
+    """An affine map of the last axis. Unlike Flax's, it keeps full float32 precision on every device.
+
+    Args:
+        inputs: The width of the input.
+        outputs: The width of the output.
+        rngs: The random streams for the starting weights.
+        weight: A function from a NumPy generator to the starting matrix. The default is uniform within
+            1/sqrt(inputs).
+        bias: Whether there is a bias, which starts at zero, or a function from a NumPy generator to the starting bias.
+        dtype: `float32`, or `bfloat16` to round the matmul's operands.
+
+    Example:
+        >>> lr.Linear(3, 5, rngs=nnx.Rngs(0))(jnp.ones((2, 7, 3))).shape
+        (2, 7, 5)
+    """
+
     def __init__(
         self,
-        model: Model,
         inputs: int,
         outputs: int,
         *,
         rngs: nnx.Rngs,
-        closing: bool = False,
         weight: Draw | None = None,
-        bias: Draw | None = None,
+        bias: Draw | bool = True,
+        dtype: str = "float32",
     ) -> None:
-        """Weights start as in a block unless `weight` is given. Without `bias` there is none."""
-        make, shape = Initialiser(rngs), (inputs, outputs)
-        self.dtype = model.dtype
-        self.weight = make.param(
-            "weight", shape, weight or (lambda rng: draw_block_matrix(model, rng, shape, closing=closing))
-        )
-        self.bias = None if bias is None else make.param("bias", (outputs,), bias)
+        make = Initialiser(rngs)
+        shape = (inputs, outputs)
+        self.dtype = dtype
+        self.weight = make.param("weight", shape, weight or (lambda rng: rng.uniform(-1, 1, shape) * inputs**-0.5))
+        self.bias = make.param("bias", (outputs,), bias if callable(bias) else lambda rng: 0.0) if bias else None
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         y = matmul("ni,io->no", x.reshape(-1, x.shape[-1]), self.weight[...], self.dtype)
         y = y if self.bias is None else y + per_feature(self.bias, y)
         return y.reshape(*x.shape[:-1], y.shape[-1])
+
+
+class MakeLinear(Protocol):
+    """`Mixer.linear`, which makes a `Linear` that follows a model's options."""
+
+    def __call__(self, inputs: int, outputs: int, *, rngs: nnx.Rngs, closing: bool = False) -> Linear: ...
 
 
 @jax.custom_jvp
@@ -67,9 +87,20 @@ def _standardised_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tu
 
 
 class Norm(nnx.Module):
-    """Layer normalisation of each head, without a bias. The scale is 1 + `gain`."""
+    """Layer normalisation of the last axis, without a bias. The scale is 1 + `gain`, and `gain` starts at zero.
+
+    Args:
+        width: The number of features.
+        heads: The number of equal groups of features, each of which is normalised on its own.
+
+    Example:
+        >>> lr.Norm(2)(jnp.array([10.0, 30.0])).round(3).tolist()
+        [-1.0, 1.0]
+    """
 
     def __init__(self, width: int, heads: int = 1) -> None:
+        if width % heads:
+            raise UsageError(f"a norm's width, {width}, should be a multiple of its {heads} heads")
         self.heads = heads
         self.gain = nnx.Param(jax.device_put(np.zeros(width, np.float32)))
 
@@ -78,14 +109,20 @@ class Norm(nnx.Module):
         return normal.reshape(x.shape) * per_feature(1 + self.gain[...], x)
 
 
-@recomputed
+@functools.partial(recomputed, static_argnums=(4, 5))
 def _convolved(
-    past: Sequences, x: Sequences, weight: Float[Array, "steps width"], bias: Float[Array, " width"]
+    past: Float[Array, "batch past width"],
+    x: Sequences,
+    weight: Float[Array, "steps width"],
+    bias: Float[Array, " width"],
+    dilation: int,
+    silu: bool,
 ) -> Sequences:
-    joined, y = jnp.concatenate([past, x], axis=1), per_feature(bias, x)
+    joined = jnp.concatenate([past, x], axis=1)
+    y = per_feature(bias, x)
     for tap in range(len(weight)):
-        y += joined[:, tap : tap + x.shape[1]] * per_feature(weight[tap], x)
-    return jax.nn.silu(y)
+        y += joined[:, tap * dilation : tap * dilation + x.shape[1]] * per_feature(weight[tap], x)
+    return jax.nn.silu(y) if silu else y
 
 
 @recomputed
@@ -96,31 +133,76 @@ def _gelu(x: Sequences, gated: Sequences | None) -> Sequences:
 
 
 class CausalConv(nnx.Module):
-    """Each feature's own filter over the last `steps` steps, then SiLU. With no steps, the identity."""
+    """A depthwise causal convolution: each feature has its own filter over the last few steps, and a bias.
 
-    def __init__(self, width: int, steps: int, *, rngs: nnx.Rngs) -> None:
-        self.width, self.steps = width, steps
+    Args:
+        width: The number of features.
+        steps: The number of taps in each filter. With none, the convolution is the identity.
+        rngs: The random streams for the starting weights.
+        dilation: The distance in steps between two taps.
+        silu: Whether a SiLU follows, as in the built-in blocks.
+
+    Example:
+        >>> lr.CausalConv(4, steps=3, dilation=2, rngs=nnx.Rngs(0))(jnp.ones((2, 7, 4))).shape
+        (2, 7, 4)
+    """
+
+    def __init__(self, width: int, steps: int, *, rngs: nnx.Rngs, dilation: int = 1, silu: bool = False) -> None:
+        if steps < 0 or dilation < 1:
+            raise UsageError(f"a convolution cannot have {steps} steps and a dilation of {dilation}")
+        self.width = width
+        self.steps = steps
+        self.dilation = dilation
+        self.silu = silu
         if steps:
-            make, bound = Initialiser(rngs), steps**-0.5
+            make = Initialiser(rngs)
+            bound = steps**-0.5
             self.weight = make.param("weight", (steps, width), lambda rng: rng.uniform(-bound, bound, (steps, width)))
             self.bias = make.param("bias", (width,), lambda rng: rng.uniform(-bound, bound, width))
 
-    def state_shapes(self) -> Shapes:
-        return {"conv": (self.steps - 1, self.width)} if self.steps else {}
+    def __call__(self, x: Sequences) -> Sequences:
+        """Returns the convolution of whole sequences, with zeros before their first step.
 
-    def __call__(self, x: Sequences, state: LayerState, lengths: Lengths | None) -> tuple[Sequences, LayerState]:
+        Args:
+            x: The inputs, of the shape (batch, time, width).
+        """
+        return self.continued(x, None, None)[0]
+
+    def state_shapes(self, name: str = "conv") -> Shapes:
+        """Returns the entry that a `Layer` adds to its own `state_shapes` for this convolution.
+
+        Args:
+            name: The name of the state variable.
+        """
+        return {name: ((self.steps - 1) * self.dilation, self.width)} if self.steps else {}
+
+    def continued(
+        self, x: Sequences, state: LayerState | None, lengths: Lengths | None, name: str = "conv"
+    ) -> tuple[Sequences, LayerState]:
+        """Returns the convolution of sequences that continue a state, and its entry in the new state.
+
+        Args:
+            x: The inputs, of the shape (batch, time, width).
+            state: A layer's state, which holds the inputs before these, or None at the start.
+            lengths: Each row's number of steps, or None if every row is whole.
+            name: The name of the state variable.
+        """
         if not self.steps:
             return x, {}
-        y = _convolved(state["conv"], x, self.weight[...], self.bias[...])
-        return y, {"conv": latest(state["conv"], x, lengths, self.steps - 1)}
+        reach = (self.steps - 1) * self.dilation
+        past = jnp.zeros((len(x), reach, self.width), x.dtype) if state is None else state[name]
+        y = _convolved(past, x, self.weight[...], self.bias[...], self.dilation, self.silu)
+        return y, {name: latest(past, x, lengths, reach)}
 
 
 class MLP(nnx.Module):
-    def __init__(self, model: Model, width: int, *, gated: bool, rngs: nnx.Rngs) -> None:
-        self.norm = Norm(model.hidden)
-        self.up = Linear(model, model.hidden, width, rngs=rngs)
-        self.gated = Linear(model, model.hidden, width, rngs=rngs) if gated else None
-        self.down = Linear(model, width, model.hidden, rngs=rngs, closing=True)
+    """The second branch of a block: a norm, and then one hidden layer with a GeLU."""
+
+    def __init__(self, width: int, inner: int, *, gated: bool, linear: MakeLinear, rngs: nnx.Rngs) -> None:
+        self.norm = Norm(width)
+        self.up = linear(width, inner, rngs=rngs)
+        self.gated = linear(width, inner, rngs=rngs) if gated else None
+        self.down = linear(inner, width, rngs=rngs, closing=True)
 
     def __call__(self, x: Sequences) -> Sequences:
         x = self.norm(x)

@@ -1,72 +1,57 @@
 """One cell, run forwards over a sequence."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
 from lstm_research.backends import dispatch, scan
-from lstm_research.backends.scan import Inputs, Lengths
-from lstm_research.caching import cached
+from lstm_research.backends.cpu.stepper import Stepper
+from lstm_research.backends.scan import Inputs
+from lstm_research.config.starting_weights import draw_vector
 from lstm_research.errors import UsageError
-from lstm_research.models.cell import Cell, draw_vector
+from lstm_research.nn.cell_analysis import reads_training
+from lstm_research.nn.cell_step import (
+    DROPPED,
+    MASK,
+    option_unit,
+    recurrence_of,
+    with_recurrent_dropout,
+    without_numbers,
+)
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.nn.layer import Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parameters import Initialiser, as_param
-from lstm_research.ops.sequences import Sequences
-from lstm_research.recurrence.description import Recurrence, Stage, Values, Weights
+from lstm_research.ops.sequences import Lengths, Sequences
+from lstm_research.recurrence.cell import CellEquations
+from lstm_research.recurrence.description import Recurrence, Weights
 
-_MASK, _DROPPED = "dropout_mask", "dropped_h"
-
-Offsets = Callable[[np.random.Generator], Mapping[str, Float[np.ndarray, " hidden"] | float]]
-
-
-@cached("model", 1024)
-def recurrence_of(cell: Cell) -> Recurrence:
-    """Cached, because JAX reuses a compiled program only for the very same functions."""
-    return cell.recurrence()
-
-
-@cached("model", 1024)
-def _with_recurrent_dropout(recurrence: Recurrence) -> Recurrence:
-    """Products read h times a mask, which rides along as state. The cell's own use of h is untouched."""
-
-    def last_step(net: Values, prev: Values, unit: Values) -> Values:
-        results = recurrence.stages[-1].pointwise(net, prev, unit)
-        return {**results, _MASK: prev[_MASK], _DROPPED: results["h"] * prev[_MASK]}
-
-    def renamed(sources: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(_DROPPED if source == "h" else source for source in sources)
-
-    stages = [
-        Stage(tuple(dataclasses.replace(net, sources=renamed(net.sources)) for net in stage.nets), stage.pointwise)
-        for stage in recurrence.stages
-    ]
-    return dataclasses.replace(
-        recurrence,
-        stages=(*stages[:-1], Stage(stages[-1].nets, last_step)),
-        state=(*recurrence.state, _MASK, _DROPPED),
-        headwise=renamed(recurrence.headwise),
-        detached=renamed(recurrence.detached),
-    )
+Offsets = Callable[[np.random.Generator], Mapping[str, Float[np.ndarray, " _gates"] | float]]
 
 
 class RecurrentLayer(Layer):
-    """Holds `matrices[net][source]`, `biases[net]` and `units[name]`, under the names that the cell gives them."""
+    """Holds `matrices[net][source]`, `biases[net]`, `units[name]` and `scalars[name]`, as the cell names them."""
 
-    def __init__(self, cell: Cell, in_features: int, *, rngs: nnx.Rngs, offsets: Offsets | None = None) -> None:
+    skips_padding = True
+
+    def __init__(
+        self, cell: CellEquations, in_features: int, *, rngs: nnx.Rngs, offsets: Offsets | None = None
+    ) -> None:
         """`offsets` takes the place of the cell's `bias_offsets`."""
         self.cell = cell
         offsets_of = offsets or cell.bias_offsets
-        recurrence, sharing, make = recurrence_of(cell), cell.sharing(), Initialiser(rngs)
+        recurrence = without_numbers(cell).recurrence()
+        sharing = cell.sharing()
+        make = Initialiser(rngs)
+        self.needs_key = bool(recurrence.noise) or (not cell.built_in and reads_training(cell))
 
-        biased = {net.name for net in recurrence.nets if net.bias}
-        if unknown := sorted(set(offsets_of(np.random.default_rng(0))) - biased):
-            raise UsageError(f"the bias_offsets of {cell.name} name {unknown[0]!r}, which is not a net with a bias")
+        names = {net.name for net in recurrence.nets}
+        if make.draws and (unknown := sorted(set(offsets_of(np.random.default_rng(0))) - names)):
+            raise UsageError(f"the bias_offsets of {cell.name} name {unknown[0]!r}, which is not one of its nets")
 
         def width(name: str) -> int:
             return cell.hidden // sharing.get(name, 1)
@@ -86,10 +71,14 @@ class RecurrentLayer(Layer):
         def unit(name: str) -> nnx.Param:
             return make.param(f"unit/{name}", (cell.hidden,), lambda rng: cell.initial_unit(rng, name))
 
+        def scalar(name: str) -> nnx.Param:
+            return make.param(f"scalar/{name}", (), lambda rng: cell.initial_scalar(rng, name))
+
         nets = recurrence.nets
         self.matrices = nnx.Dict({n.name: nnx.Dict({s: matrix(n.name, s) for s in n.sources}) for n in nets})
         self.biases = nnx.Dict({net.name: bias(net.name) for net in nets if net.bias})
         self.units = nnx.Dict({name: unit(name) for name in recurrence.units})
+        self.scalars = nnx.Dict({name: scalar(name) for name in recurrence.scalars})
 
     def state_shapes(self) -> Shapes:
         return dict.fromkeys(recurrence_of(self.cell).state, (self.cell.hidden,))
@@ -111,10 +100,13 @@ class RecurrentLayer(Layer):
                 else values
             )
 
+        numbers = {name: value.get_value() for name, value in self.scalars.items()}
+        numbers |= {option_unit(name): value for name, value in self.cell.own_numbers().items()}
         return Weights(
             {net: {source: matrix(net, source) for source in sources} for net, sources in self.matrices.items()},
             {net: repeated(net, bias.get_value()) for net, bias in self.biases.items()},
-            {name: values.get_value() for name, values in self.units.items()},
+            {name: values.get_value() for name, values in self.units.items()}
+            | {name: jnp.full(self.cell.hidden, value, jnp.float32) for name, value in numbers.items()},
         )
 
     def __call__(
@@ -131,19 +123,21 @@ class RecurrentLayer(Layer):
         self, inputs: Inputs, state: LayerState, lengths: Lengths | None, dropout: Dropout
     ) -> tuple[Sequences, LayerState]:
         """As a call, for a cell that may have several inputs."""
-        recurrence, weights = recurrence_of(self.cell), self.weights()
+        recurrence = recurrence_of(self.cell, dropout.training)
+        weights = self.weights()
+        inputs = {**inputs, **_noise(recurrence, dropout, inputs["x"], self.cell.hidden)}
         mask = dropout.mask("recurrent_dropout", state["h"].shape)
         if mask is None:
             return dispatch.run(recurrence, weights, inputs, state, lengths, self.cell.backend)
         matrices = {
-            net: {_DROPPED if source == "h" else source: matrix for source, matrix in sources.items()}
+            net: {DROPPED if source == "h" else source: matrix for source, matrix in sources.items()}
             for net, sources in weights.matrices.items()
         }
         y, final = dispatch.run(
-            _with_recurrent_dropout(recurrence),
+            with_recurrent_dropout(recurrence),
             weights._replace(matrices=matrices),
             inputs,
-            {**state, _MASK: mask, _DROPPED: state["h"] * mask},
+            {**state, MASK: mask, DROPPED: state["h"] * mask},
             lengths,
             self.cell.backend,
         )
@@ -152,3 +146,21 @@ class RecurrentLayer(Layer):
     def trace_inputs(self, inputs: Inputs, lengths: Lengths | None) -> Trace:
         state = self.initial_state(len(inputs["x"]))
         return dict(scan.trace(recurrence_of(self.cell), self.weights(), inputs, state, lengths)[0])
+
+    def stepper(self, state: LayerState, in_features: int) -> Stepper | None:
+        recurrence, weights = recurrence_of(self.cell), self.weights()
+        dtype = dispatch.dtype_of(weights)
+        if dispatch.resolve(recurrence, state["h"].shape, self.cell.backend, dtype, jax.default_backend()) != "fused":
+            return None
+        floats = {name: jnp.asarray(values, jnp.float32) for name, values in state.items()}
+        return Stepper(recurrence, weights, floats, in_features)
+
+
+def _noise(recurrence: Recurrence, dropout: Dropout, x: Sequences, hidden: int) -> Inputs:
+    """Drawn with time first, so that a step's noise does not depend on how much padding follows it."""
+    batch, time, _ = x.shape
+    noise = {}
+    for index, name in enumerate(recurrence.noise):
+        draw = jax.random.uniform if name in recurrence.uniform_noise else jax.random.normal
+        noise[name] = draw(dropout.noise_key(index), (time, batch, hidden), jnp.float32).swapaxes(0, 1)
+    return noise

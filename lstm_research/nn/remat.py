@@ -6,9 +6,8 @@ from jaxtyping import Array
 
 from lstm_research.backends.varying import vary_together
 from lstm_research.config.model import Model
-from lstm_research.models.xlstm.gating import ExponentialGating
 from lstm_research.nn.dropout import Dropout
-from lstm_research.nn.layer import POSITION, Layer, LayerState
+from lstm_research.nn.layer import Layer, LayerState
 from lstm_research.ops.sequences import Lengths, Sequences, from_segments, in_segments
 
 # Numbers in one activation of a segment that stays in a CPU's cache.
@@ -19,12 +18,12 @@ _WIDEST = 128
 
 
 def segment_steps_on_cpu(model: Model, batch: int, time: int) -> int | None:
-    """The `remat` that makes one call of a narrow xLSTM block on a CPU faster, if there is one.
+    """The `remat` that makes one call of a narrow block on a CPU faster, if there is one.
 
     XLA takes a large scratch buffer fresh from the system at every call, and touching its pages costs more than
     computing the block twice. A compiled loop of many updates pays that once, and does not need this.
     """
-    if jax.default_backend() != "cpu" or not isinstance(model, ExponentialGating) or model.wrapping != "published":
+    if jax.default_backend() != "cpu" or not model.faster_in_segments:
         return None
     steps = max(_FEWEST_STEPS, _CACHED_NUMBERS // max(1, batch * model.hidden))
     return steps if model.hidden <= _WIDEST and time > 2 * steps else None
@@ -34,8 +33,7 @@ def run_rematerialised(
     layer: Layer, steps: int, x: Sequences, state: LayerState | None, lengths: Lengths | None, dropout: Dropout
 ) -> tuple[Sequences, LayerState]:
     batch, time, _ = x.shape
-    # A copy of attention's cache for each segment would cost more than it saves, so that layer is recomputed whole.
-    if time <= steps or POSITION in layer.state_shapes():
+    if time <= steps or not layer.runs_in_segments:
         return jax.checkpoint(lambda x, state: layer(x, state, lengths, dropout))(x, state)
     ends = jnp.full(batch, time) if lengths is None else lengths
 

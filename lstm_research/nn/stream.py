@@ -1,19 +1,16 @@
 """A trained layer, run one step at a time on live data."""
 
 import copy
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import ArrayLike, Float
 
-from lstm_research.backends import dispatch
 from lstm_research.backends.compiling import jit
-from lstm_research.backends.cpu.stepper import Stepper
 from lstm_research.errors import UsageError
 from lstm_research.nn.dropout import NO_DROPOUT
-from lstm_research.nn.recurrent import RecurrentLayer, recurrence_of
 from lstm_research.nn.stack import Stack, State
 
 # Above this, XLA's threads and packed weights are worth its dispatch.
@@ -25,6 +22,16 @@ class Stream:
 
     It copies the weights and the starting state when it is made, so the caller may change or donate both. It has no
     dropout and no gradient, and belongs to one thread.
+
+    Args:
+        layer: What `layer` returns. Its model must carry state, and run in one direction.
+        batch: The number of rows that each step has.
+        state: The state to start from. By default it is the initial one.
+
+    Example:
+        >>> stream = lr.Stream(lr.layer("rnn", 3, 4, rngs=nnx.Rngs(0)))
+        >>> stream(np.ones((1, 3))).shape
+        (1, 4)
     """
 
     def __init__(self, layer: Stack, batch: int = 1, state: State | None = None) -> None:
@@ -41,15 +48,18 @@ class Stream:
 
         self._step = jit(step)
         self._step.eval_shape(self._leaves, np.zeros(self._shape, np.float32), self._state)  # checks every shape
-        self._steppers: list[Stepper] = []
-        if batch <= _MOST_DIRECT_ROWS and all(_runs_on_kernel(one, batch) for one in layer.layers):
+        self._steppers: list[Any] = []
+        if batch <= _MOST_DIRECT_ROWS:
             widths = [layer.in_features] + [layer.out_features] * (len(layer.layers) - 1)
-            for cell, start, width in zip(layer.layers, self._state, widths, strict=True):
-                assert isinstance(cell, RecurrentLayer)
-                floats = {name: jnp.asarray(values, jnp.float32) for name, values in start.items()}
-                self._steppers.append(Stepper(recurrence_of(cell.cell), cell.weights(), floats, width))
+            steppers = [one.stepper(*start) for one, *start in zip(layer.layers, self._state, widths, strict=True)]
+            self._steppers = steppers if all(steppers) else []
 
     def __call__(self, x: Float[ArrayLike, "batch features"]) -> Float[np.ndarray, "batch out_features"]:
+        """Takes one step, and returns its output.
+
+        Args:
+            x: The step's input, of the shape (batch, features).
+        """
         y = np.asarray(x, np.float32)
         if y.shape != self._shape:
             raise UsageError(f"a step's input should have the shape {self._shape}, not {y.shape}")
@@ -64,14 +74,3 @@ class Stream:
     def state(self) -> State:
         """A copy of the state, as the layer's own calls take it."""
         return tuple(stepper.state for stepper in self._steppers) or copy.deepcopy(self._state)
-
-
-def _runs_on_kernel(layer: nnx.Module, batch: int) -> bool:
-    if not isinstance(layer, RecurrentLayer):
-        return False
-    cell = layer.cell
-    dtype = dispatch.dtype_of(layer.weights())
-    return (
-        dispatch.resolve(recurrence_of(cell), (batch, cell.hidden), cell.backend, dtype, jax.default_backend())
-        == "fused"
-    )

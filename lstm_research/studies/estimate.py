@@ -32,10 +32,10 @@ def time_job(job: Job) -> tuple[float, float]:
         return (time.perf_counter() - before) / max(1, int(after.step))
 
     per_step(1)
-    engine.score([state.params], "valid")
+    engine.score([(state.params, numbers.model)], "valid")
     compiling = time.perf_counter() - started
     step = per_step(int(np.clip(_TIMED_SECONDS / per_step(1), 1, MOST_STEPS)))
-    validation = timeit.timeit(lambda: engine.score([state.params], "valid"), number=1)
+    validation = timeit.timeit(lambda: engine.score([(state.params, numbers.model)], "valid"), number=1)
     return compiling, step + validation / run.train.validation_interval(run.data.examples)
 
 

@@ -15,13 +15,15 @@ from lstm_research.errors import UsageError
 from lstm_research.network.weights import Params
 from lstm_research.records.run import Scores
 from lstm_research.tasks.task import Batch, Split, Sums
-from lstm_research.training.program import Numbers, Program, State
+from lstm_research.training.program import Numbers, Program, TrainState
 from lstm_research.training.run import Run
 
 _MOST_KEPT_BYTES = 2**26
 
-Job = tuple[State, Numbers, Int[np.ndarray, "most_steps batch"], np.int32]
+Chunk = tuple[TrainState, Numbers, Int[np.ndarray, "most_steps batch"], np.int32]
 """One run's arguments to `Program.advance`."""
+Scored = tuple[Params, dict[str, Any]]
+"""One run's weights, and its model's traced options."""
 
 
 def check_devices(devices: int) -> None:
@@ -41,7 +43,7 @@ def compiled(program: Program, population: bool, devices: int) -> tuple[Any, Any
     if population:
         # Under vmap every branch of a switch runs, so buckets would only add work.
         program = dataclasses.replace(program, buckets=())
-        return jit(jax.vmap(program.advance, (0, 0, 0, 0, None))), jit(jax.vmap(program.evaluate, (0, 0, None)))
+        return jit(jax.vmap(program.advance, (0, 0, 0, 0, None))), jit(jax.vmap(program.evaluate, (0, 0, 0, None)))
     if program.train.batch_size % devices:
         raise UsageError(f"train.batch_size={program.train.batch_size} is not a multiple of {devices} devices")
     return jit(functools.partial(program.advance, batch_sharding=_row_sharding(devices))), jit(program.evaluate)
@@ -58,24 +60,25 @@ class Engine:
         self._train_data = jax.device_put(run.data.train)
         self._kept: dict[Split, list[Batch]] = {}
 
-    def advance(self, jobs: Sequence[Job]) -> list[State]:
-        return self._apart(self._advance(*self._together(jobs), self._train_data), len(jobs))
+    def advance(self, chunks: Sequence[Chunk]) -> list[TrainState]:
+        return self._apart(self._advance(*self._together(chunks), self._train_data), len(chunks))
 
-    def score(self, params: Sequence[Params], split: Split) -> list[tuple[Scores, dict[str, dict[int, Any]]]]:
+    def score(self, networks: Sequence[Scored], split: Split) -> list[tuple[Scores, dict[str, dict[int, Any]]]]:
         """Each run's scores on a split, overall and by length."""
-        stacked, carried = jax.device_put(self._together(params)), None
+        params, options = jax.device_put(self._together(networks))
+        carried = None
         totals: Any = None
         for batch in self._batches(split):
             if carried is None and self._task.carries_state:
                 carried = self._together([self.program.initial_carry(len(batch.lengths))])
-            sums, carried = self._evaluate(stacked, carried, batch)
+            sums, carried = self._evaluate(params, options, carried, batch)
             sums = jax.tree.map(lambda value: np.asarray(value, np.float64), sums)
             totals = sums if totals is None else jax.tree.map(np.add, totals, sums)
-        return [self._scores(sums) for sums in self._apart(totals, len(params))]
+        return [self._scores(sums) for sums in self._apart(totals, len(networks))]
 
-    def bytes_needed(self, job: Job) -> int:
+    def bytes_needed(self, chunk: Chunk) -> int:
         """The device memory of one call of `advance`, by the compiler's account."""
-        usage = self._advance.lower(*self._together([job]), self._train_data).compile().memory_analysis()
+        usage = self._advance.lower(*self._together([chunk]), self._train_data).compile().memory_analysis()
         return usage.temp_size_in_bytes + 2 * usage.output_size_in_bytes
 
     def _batches(self, split: Split) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ import ast
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import jax
@@ -21,9 +21,10 @@ from lstm_research import caching
 from lstm_research.config.model import MODELS
 from lstm_research.config.schema import Schema, is_built_in
 from lstm_research.config.train import Train
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.fingerprint import (
+    Apply,
     Probe,
-    as_reference,
     by_name,
     fixed_like,
     probe_model,
@@ -31,12 +32,10 @@ from lstm_research.network.fingerprint import (
     program_digest,
     quick_jit,
     reference_arithmetic,
-    starting_weights,
 )
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
 from lstm_research.tasks.task import TASKS, Batch, Data, Split, Task
-from lstm_research.training.blueprint import Blueprint
 from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers
 
 # Scores at which a criterion for solving is tried: near 0, near 1, and far above.
@@ -50,20 +49,22 @@ _programs_seen: dict[Any, str] = {}
 def take(task: Task, data: Data, blueprint: Blueprint, train: Train) -> Fingerprint:
     """Each distinct model and task is probed once."""
     network = network_probe(task, data, blueprint, train.batch_size)
-    examples = _once_for(data, _probe_task, task, blueprint if blueprint.own_network else None, train.batch_size)
+    examples = _once_for(
+        data, _probe_task, task, None if blueprint.is_standard else blueprint.shared_form(), train.batch_size
+    )
     _notice_edits((task, task.shared_form()), train.batch_size, examples)
     return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, train.budget(data.examples))}
 
 
 def network_probe(task: Task, data: Data | None, blueprint: Blueprint, batch_size: int) -> Probe:
     """Only a task's own network needs the data."""
-    if data is None or not blueprint.own_network:
+    if data is None or blueprint.is_standard:
         probe = probe_model(blueprint.model, blueprint.signature)
-        shared = blueprint.shared_form()
-        _notice_edits((blueprint.model, shared.model), shared.signature, probe)
+        forms = [blueprint, *(blueprint.shared_form(pad) for pad in (False, True))]
+        _notice_edits(forms, None, probe)
     else:
         probe = _once_for(data, _probe_own_network, task, blueprint, batch_size)
-        _notice_edits((task, task.shared_form()), (blueprint.model, batch_size), probe)
+        _notice_edits([blueprint, blueprint.shared_form()], (task, batch_size), probe)
     return probe
 
 
@@ -76,9 +77,9 @@ def look_afresh() -> None:
         caching.forget("task")
 
 
-def _notice_edits(forms: tuple[Schema, Schema], use: Any, probe: Probe) -> None:
+def _notice_edits(forms: Sequence[Schema | Blueprint], use: Any, probe: Probe) -> None:
     """JAX would go on running the programs that it compiled before an edit, for the true form or the shared one."""
-    if is_built_in(type(forms[0])):
+    if forms[0].built_in:
         return
     seen = {(form, use): probe.program() for form in forms}
     if any(_programs_seen.get(key, program) != program for key, program in seen.items()):
@@ -103,14 +104,17 @@ def _first_batch(task: Task, train: Any, rows: Int[Array, " batch"]) -> Batch:
 
 
 def _probe_own_network(data: Data, task: Task, blueprint: Blueprint, batch_size: int) -> Probe:
+    rows = task.order(data, 0, range(1), batch_size)[0]
+    return probe_network(blueprint, _on_first_batch(task.shared_form()), (data.train, rows))
+
+
+@caching.cached("task", 64)
+def _on_first_batch(task: Task) -> Apply:
     def apply(network: Any, arguments: tuple[Any, Array], dropout: Dropout) -> Any:
-        batch = _first_batch(task.shared_form(), *arguments)
+        batch = _first_batch(task, *arguments)
         return network(batch.inputs, None, lengths=batch.lengths, dropout=dropout)[0]
 
-    reference = Blueprint(as_reference(blueprint.model), blueprint.signature, blueprint.own_network)
-    rows = task.order(data, 0, range(1), batch_size)[0]
-    probe = probe_network(blueprint.model, reference.build, apply, (data.train, rows))
-    return probe._replace(fingerprint={**probe.fingerprint, **starting_weights(blueprint.build)})
+    return apply
 
 
 def _probe_task(data: Data, task: Task, own: Blueprint | None, batch_size: int) -> Probe:

@@ -7,9 +7,8 @@ from lstm_research.config.files import names_a_file
 from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import plugins_of
 from lstm_research.config.schema import is_built_in
-from lstm_research.models.cell import Cell
-from lstm_research.network import sharing
-from lstm_research.nn.recurrent import recurrence_of
+from lstm_research.network.blueprint import WIDTH_STEP
+from lstm_research.nn.dropout import rates_of
 from lstm_research.records.run import RunRecord
 from lstm_research.recurrence.graph import UnsupportedError, trace_cell
 from lstm_research.training.run import Run
@@ -53,15 +52,20 @@ def flaw_of_training(stored: Mapping[str, Any], config: Mapping[str, Any], check
 
 
 def _was_altered(model: Model) -> bool:
-    """Every plain cell was padded and had its numbers replaced, and the kernel was traced at one shape."""
-    if not isinstance(model, Cell):
+    """Every plain cell was padded, its numbers were replaced by usual ones, and the kernel was traced at one shape."""
+    if (recurrence := model.step_recurrence()) is None:
         return False
-    if sharing.is_plain_cell(model) and sharing.shared_width(model) % sharing.WIDTH_STEP:
+    if model.is_plain and model.hidden % WIDTH_STEP and not model.pads_exactly():
         return True
-    replaced = {name for name, value in sharing.usual_numbers(model).items() if value != getattr(model, name)}
+    fields = type(model).model_fields
+    replaced = {
+        name for name, role in model.roles().items() if role == "init" and getattr(model, name) != fields[name].default
+    }
+    replaced |= {name for name, rate in rates_of(model).items() if rate != 0.5}
+    if replaced & (model.options_in_equations() or set()):
+        return True
     try:
-        true, traced = (trace_cell(recurrence_of(model), shape) for shape in [(3, model.hidden), _TRACED_SHAPE])
+        true, traced = (trace_cell(recurrence, shape) for shape in [(3, model.hidden), _TRACED_SHAPE])
     except UnsupportedError:
         return False
-    on_kernel = model.backend != "scan" and model.dtype == "float32"
-    return (on_kernel and true != traced) or bool(replaced & sharing.options_in_equations(model))
+    return model.backend != "scan" and model.dtype == "float32" and true != traced

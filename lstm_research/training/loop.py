@@ -50,14 +50,15 @@ def train_together(engine: Engine, assignments: Iterable[Assignment], controls: 
 
         if due := [member for member in members if member.due]:
             with _timed(due, "evaluate" if compiled else "compile"):
-                for member, (valid, _) in zip(due, engine.score([m.state.params for m in due], "valid"), strict=True):
+                scores = engine.score([(member.state.params, member.numbers.model) for member in due], "valid")
+                for member, (valid, _) in zip(due, scores, strict=True):
                     member.validated(valid)
         for member in members:
             controls.on_chunk(member)
 
         if finished := [member for member in members if member.finished]:
             with _timed(finished, "evaluate"):
-                scores = engine.score([member.best_params for member in finished], "test")
+                scores = engine.score([(member.best_params, member.numbers.model) for member in finished], "test")
             members = [member for member in members if member not in finished]
             for member, test in zip(finished, scores, strict=True):
                 yield member.finish(*test)
@@ -72,11 +73,11 @@ def train_together(engine: Engine, assignments: Iterable[Assignment], controls: 
         if stopping:
             raise StoppedError
 
-        jobs, started = [member.job(most_steps) for member in members], time.perf_counter()
+        chunks, started = [member.chunk(most_steps) for member in members], time.perf_counter()
         with _timed(members, "train" if compiled else "compile"):
-            for member, state in zip(members, engine.advance(jobs), strict=True):
+            for member, state in zip(members, engine.advance(chunks), strict=True):
                 member.state = state
-        rate = max(int(steps) for *_, steps in jobs) / (time.perf_counter() - started)
+        rate = max(int(steps) for *_, steps in chunks) / (time.perf_counter() - started)
         most_steps, compiled = max(1, min(MOST_STEPS, int(rate * _CHUNK_SECONDS))), True
 
 

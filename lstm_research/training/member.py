@@ -13,14 +13,15 @@ import numpy as np
 import pydantic
 from jaxtyping import Int
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.cpu.machine import host, threads
-from lstm_research.network.weights import save_weights
+from lstm_research.network.weights import Params, save_weights
 from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import Evaluation, Metric, RunRecord, Scores, write_record
 from lstm_research.records.selection import score_rank
 from lstm_research.tasks.task import Split, Task
 from lstm_research.training import checkpoints, folder
-from lstm_research.training.engine import Job, finite_or_none
+from lstm_research.training.engine import Chunk, finite_or_none
 from lstm_research.training.program import Program
 from lstm_research.training.run import Run
 
@@ -37,8 +38,8 @@ class Assignment:
     tensorboard: bool = False
 
 
-class Progress(pydantic.BaseModel):
-    """The host's part of a checkpoint."""
+class Standing(pydantic.BaseModel):
+    """How a run stands, which is the host's part of a checkpoint."""
 
     history: list[Evaluation] = []
     best: int = 0
@@ -61,15 +62,14 @@ def chunk_rows(run: Run, first: int, steps: int) -> Int[np.ndarray, "most_steps 
 class Member:
     def __init__(self, assignment: Assignment, program: Program) -> None:
         self.assignment, self.run, self.folder = assignment, assignment.run, assignment.folder
-        self._program = program
         self.state, self.numbers = program.start(self.run)
-        self.best_params, self.progress = self.state.params, Progress()
+        self.best_params, self.progress = self.state.params, Standing()
         self._interval = self.run.train.validation_interval(self.run.data.examples)
         folder.claim(self.folder, self.run)
         if restored := checkpoints.restore(self.folder, self._arrays()):
             arrays, progress = restored
             self.state, self.best_params = arrays["state"], arrays["best"]
-            self.progress = Progress.model_validate(progress)
+            self.progress = Standing.model_validate(progress)
         folder.log(self.folder, self.progress.history, mode="w")
         self._board = _tensorboard_writer(self.folder, self.step) if assignment.tensorboard else None
 
@@ -94,7 +94,7 @@ class Member:
         solved = train.stop_when_solved and progress.solved_at is not None
         return not self.due and (progress.diverged or solved or patience_spent or self.step >= self.run.budget)
 
-    def job(self, most_steps: int) -> Job:
+    def chunk(self, most_steps: int) -> Chunk:
         """The next steps, up to the next validation."""
         run = self.run
         steps = min(most_steps, self._interval - self.step % self._interval, run.budget - self.step)
@@ -150,7 +150,7 @@ class Member:
             test_by_length=test_by_length,
             trivial=jax.tree.map(finite_or_none, dict(run.data.trivial)),
             baselines={name: jax.tree.map(finite_or_none, dict(scores)) for name, scores in run.data.baselines.items()},
-            history=[*history[: -1 : -(-len(history) // _HISTORY_POINTS)], history[-1]],
+            history=[*history[: -1 : ceil_div(len(history), _HISTORY_POINTS)], history[-1]],
             timings={
                 name: round(value, 4)
                 for name, value in {**progress.timings, "total": sum(progress.timings.values())}.items()
@@ -163,19 +163,25 @@ class Member:
             threads=threads(),
         )
         if self.assignment.keep_weights:
-            shapes = self.numbers.true_shapes
-            trimmed = {name: value[tuple(map(slice, shapes[name]))] for name, value in self.best_params.items()}
-            save_weights(self.folder / folder.WEIGHTS_FILE, trimmed)
+            save_weights(self.folder / folder.WEIGHTS_FILE, self._chosen_weights())
         write_record(self.folder, record)
         checkpoints.remove(self.folder)
         if self._board:
             self._board.close()
         return record
 
+    def _chosen_weights(self) -> Params:
+        """Those of the best checkpoint, without their padding."""
+        trimmed = {
+            name: self.best_params[name][tuple(map(slice, shape))] for name, shape in self.numbers.true_shapes.items()
+        }
+        return self.best_params | trimmed
+
     def _final_metrics(self, split: Split) -> Scores:
         if type(self.run.task).final_metrics is Task.final_metrics:
             return {}  # building the network would double the cost of a tiny run
-        started, network = time.perf_counter(), self._program.network(jax.device_put(self.best_params))
+        started = time.perf_counter()
+        network = self.run.blueprint.with_weights(jax.device_put(self._chosen_weights()), {})
         scores = self.run.task.final_metrics(network, self.run.data, split)
         self.progress.timings["evaluate"] += time.perf_counter() - started
         return jax.tree.map(finite_or_none, scores)

@@ -12,12 +12,13 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from lstm_research.caching import cached
+from lstm_research.config.model import DROPOUT_OPTIONS, Model
 from lstm_research.config.train import Train
-from lstm_research.network.network import Network
-from lstm_research.network.weights import Params, flat_params, with_params, zero_padded
-from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
+from lstm_research.errors import UsageError
+from lstm_research.network.blueprint import Blueprint
+from lstm_research.network.weights import Params, flat_params, trainable, zero_padded
+from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.tasks.task import Batch, Sums, Task
-from lstm_research.training.blueprint import Blueprint
 from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers, starting_state
 from lstm_research.training.run import Run
 
@@ -31,12 +32,13 @@ class Numbers(NamedTuple):
     seed: UInt32[ArrayLike, ""]
     optimizer: OptimizerNumbers
     input_noise: Float[ArrayLike, ""]
-    dropout: dict[str, Any]
+    model: dict[str, Any]
+    """The model's traced options, its dropout rates among them."""
     true_shapes: dict[str, Int[np.ndarray, " axes"]]
     """Of each parameter. The rest of it is padding, which stays zero."""
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     step: Int[Array | np.int32, ""]
     params: Params
     optimizer: optax.OptState
@@ -63,67 +65,91 @@ class Program:
     @classmethod
     def of(cls, run: Run, backend: str | None = None) -> Self:
         """`backend` defaults to the one that the run takes here, which saves tracing the other."""
-        blueprint = run.blueprint.shared_form()
-        model = blueprint.model.model_copy(update={"backend": backend or run.backend})
-        blueprint = dataclasses.replace(blueprint, model=model)
+        chosen, platform = backend or run.backend, jax.default_backend()
+
+        def settled(layer: Model) -> Model:
+            return layer.model_copy(update={"backend": layer.backend_on(platform) if chosen == "fused" else chosen})
+
+        shared = run.shared_blueprint
+        blueprint = dataclasses.replace(shared, model=shared.model.with_each_layer(settled), key=(shared.key, chosen))
         return cls(run.task.shared_form(), blueprint, run.train.shared_form(), run.data.buckets)
 
-    def start(self, run: Run) -> tuple[State, Numbers]:
-        """A run's first state, on the host: weights are drawn at its true width, and then padded."""
+    def start(self, run: Run) -> tuple[TrainState, Numbers]:
+        """A run's first state, on the host. Its weights are drawn at its true width, and then padded."""
         true = flat_params(nnx.state(run.blueprint.build(nnx.Rngs(run.seed))))
-        blank = _blank_state(self)
-        params = {name: zero_padded(true[name], padded.shape) for name, padded in blank.params.items()}
+        shapes = flat_params(self.blueprint.abstract()[1])
+        params = {name: zero_padded(true[name], like.shape) for name, like in shapes.items()}
+        trained = self._trained(params)
         numbers = Numbers(
             np.uint32(run.seed),
             optimizer_numbers(run.train, run.budget),
             np.float32(run.train.input_noise),
-            jax.tree.map(np.float32, rates_of(run.model)),
-            {name: np.array(value.shape, np.int32) for name, value in true.items()},
+            jax.tree.map(np.float32, run.model.traced_values()),
+            {name: np.array(true[name].shape, np.int32) for name in trained},
         )
-        return blank._replace(params=params, optimizer=starting_state(run.train, run.budget, params)), numbers
+        optimizer = starting_state(run.train, run.budget, trained)
+        return TrainState(
+            np.int32(0), params, optimizer, *_first_carry_and_memory(self), np.float32(0), np.bool_(False)
+        ), numbers
 
-    def network(self, params: Params) -> Network:
-        return with_params(*self.blueprint.abstract(), params)
+    @property
+    def built_in(self) -> bool:
+        return self.task.built_in and self.blueprint.built_in
 
     def initial_carry(self, batch: int) -> Any:
-        return nnx.merge(*self.blueprint.abstract()).initial_state(batch) if self.task.carries_state else None
+        """The model's state for a task that carries it from batch to batch. A plain module starts each batch afresh."""
+        if not self.task.carries_state:
+            return None
+        network = nnx.merge(*self.blueprint.abstract())
+        return network.initial_state(batch) if getattr(network, "carries_state", True) else None
+
+    def _trained(self, params: Params) -> Params:
+        return {name: params[name] for name in trainable(self.blueprint.abstract()[1])}
 
     def advance(
         self,
-        state: State,
+        state: TrainState,
         numbers: Numbers,
         rows: Int[Array, "most_steps batch"],
         steps: Int[Array, ""],
         train_data: Any,
         batch_sharding: jax.NamedSharding | None = None,
-    ) -> State:
+    ) -> TrainState:
         """Takes `steps` updates, but stops at one that diverges or first solves the task."""
         start = state
 
-        def unfinished(state: State) -> Bool[ArrayLike, ""]:
+        def unfinished(state: TrainState) -> Bool[ArrayLike, ""]:
             return (state.step - start.step < steps) & jnp.isfinite(state.loss_sum) & (state.solved == start.solved)
 
-        def update(state: State) -> State:
+        def update(state: TrainState) -> TrainState:
             return self._update(state, numbers, rows[state.step - start.step], train_data, batch_sharding)
 
         with jax.default_matmul_precision(self.train.precision):
             return jax.lax.while_loop(unfinished, update, state)
 
-    def evaluate(self, params: Params, carried: Any, batch: Batch) -> tuple[Sums, Any]:
+    def evaluate(self, params: Params, options: dict[str, Any], carried: Any, batch: Batch) -> tuple[Sums, Any]:
+        """One held-out batch's sums. `options` are the model's traced ones."""
         with jax.default_matmul_precision(self.train.precision):
-            outputs, carried = self._predict(params, carried, batch, NO_DROPOUT)
+            outputs, carried = self._predict(params, options, carried, batch, None)
             return self.task.sums(outputs, batch), carried
 
     def _update(
-        self, state: State, numbers: Numbers, rows: Int[Array, " batch"], data: Any, sharding: jax.NamedSharding | None
-    ) -> State:
+        self,
+        state: TrainState,
+        numbers: Numbers,
+        rows: Int[Array, " batch"],
+        data: Any,
+        sharding: jax.NamedSharding | None,
+    ) -> TrainState:
         key = jax.random.fold_in(jax.random.key(numbers.seed), state.step)
         batch = self.task.training_batch(data, jax.random.fold_in(key, _BATCH_STREAM), rows, state.memory)
         if sharding is not None:
             batch = jax.lax.with_sharding_constraint(batch, sharding)
 
+        trained = self._trained(state.params)
+
         def gradient(batch: Batch) -> Any:
-            return jax.value_and_grad(self._loss, has_aux=True)(state.params, state, numbers, batch, key)
+            return jax.value_and_grad(self._loss, has_aux=True)(trained, state, numbers, batch, key)
 
         if len(self.buckets) > 1:
             bucket = (batch.lengths.max() > np.array(self.buckets[:-1])).sum()
@@ -135,42 +161,48 @@ class Program:
 
         gradients = jax.tree.map(_without_padding, gradients, numbers.true_shapes)
         optimizer = make_optimizer(self.train, numbers.optimizer, state.step)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-        params = optax.apply_updates(state.params, updates)
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, trained)
+        params = state.params | optax.apply_updates(trained, updates)
         solved = state.solved | self.task.solved_in_training(memory)
-        after = State(state.step + 1, params, optimizer_state, carried, memory, state.loss_sum + loss, solved)
+        after = TrainState(state.step + 1, params, optimizer_state, carried, memory, state.loss_sum + loss, solved)
         return _unless_overflowed(state, after, loss, gradients) if self.train.clip else after
 
     def _loss(
-        self, params: Params, state: State, numbers: Numbers, batch: Batch, key: PRNGKeyArray
+        self, params: Params, state: TrainState, numbers: Numbers, batch: Batch, key: PRNGKeyArray
     ) -> tuple[Float[Array, ""], tuple[Float[Array, ""], Any, Any]]:
         if self.train.input_noise:
+            if not hasattr(batch.inputs, "shape"):
+                raise UsageError(
+                    f"train.input_noise does not apply to {self.task.name}, whose inputs are several arrays"
+                )
             rows, steps, *features = batch.inputs.shape
             # Drawn with time first, so that a step's noise does not depend on the bucket.
             noise = jax.random.normal(jax.random.fold_in(key, _NOISE_STREAM), (steps, rows, *features))
             batch = batch._replace(inputs=batch.inputs + numbers.input_noise * noise.swapaxes(0, 1))
-        dropout = Dropout(jax.random.fold_in(key, _DROPOUT_STREAM), numbers.dropout)
-        outputs, carried = self._predict(params, state.carried, batch, dropout)
+        dropout_key = jax.random.fold_in(key, _DROPOUT_STREAM)
+        outputs, carried = self._predict(state.params | params, numbers.model, state.carried, batch, dropout_key)
         total = jnp.where(batch.scored, self.task.losses(outputs, batch), 0).sum()
         mean = total / jnp.maximum(batch.scored.sum(), 1)
         memory = self.task.remember(state.memory, outputs, batch)
         return total / len(batch.lengths) if self.train.reduction == "sum" else mean, (mean, carried, memory)
 
     def _predict(
-        self, params: Params, carried: Any, batch: Batch, dropout: Dropout
-    ) -> tuple[Float[Array, "batch *time outputs"], Any]:
-        uncast = self.blueprint.signature.tokens or self.blueprint.own_network
-        inputs = batch.inputs if uncast else batch.inputs.astype(jnp.float32)
+        self, params: Params, options: dict[str, Any], carried: Any, batch: Batch, key: PRNGKeyArray | None
+    ) -> tuple[Any, Any]:
+        """The network's outputs, and the state to carry on. There is a `key` only in training."""
+        rates = {name: value for name, value in options.items() if name in DROPOUT_OPTIONS}
+        network = self.blueprint.with_weights(params, {name: options[name] for name in options if name not in rates})
+        dropout = NO_DROPOUT if key is None else Dropout(key, rates)
         if carried is not None and (restart := batch.restart) is not None:
             fresh = self.initial_carry(len(batch.lengths))
             carried = jax.tree.map(
                 lambda new, old: jnp.where(restart.reshape(-1, *[1] * (old.ndim - 1)), new, old), fresh, carried
             )
-        outputs, after = self.network(params)(inputs, carried, lengths=batch.lengths, dropout=dropout)
+        outputs, after = network(batch.inputs, carried, lengths=batch.lengths, dropout=dropout)
         return outputs, None if carried is None else after
 
 
-def _unless_overflowed(before: State, after: State, loss: Float[Array, ""], gradients: Params) -> State:
+def _unless_overflowed(before: TrainState, after: TrainState, loss: Float[Array, ""], gradients: Params) -> TrainState:
     """Clipping cannot shrink a gradient that has overflowed, so that update is left out, and counted."""
 
     def choose(usable: Bool[Array, ""], *names: str) -> dict[str, Any]:
@@ -196,8 +228,6 @@ def _without_padding(gradient: Float[Array, "..."], true_shape: Int[Array, " axe
 
 
 @cached("command", 16)
-def _blank_state(program: Program) -> State:
-    params = flat_params(program.blueprint.abstract()[1])
+def _first_carry_and_memory(program: Program) -> tuple[Any, Any]:
     batch = program.train.batch_size
-    carried, memory = jax.device_get((program.initial_carry(batch), program.task.initial_memory(batch)))
-    return State(np.int32(0), params, (), carried, memory, np.float32(0), np.bool_(False))
+    return jax.device_get((program.initial_carry(batch), program.task.initial_memory(batch)))

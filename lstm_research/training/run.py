@@ -15,13 +15,15 @@ from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import revision_of
 from lstm_research.config.train import Train
 from lstm_research.errors import UsageError, suggestion
-from lstm_research.network.sizing import USUAL_LENGTH, fit_to_task
+from lstm_research.network.blueprint import Blueprint
+from lstm_research.network.network import Network
+from lstm_research.network.sizing import fit_to_task, measure
 from lstm_research.network.vetting import refuse_idle_options, vetted_backend
 from lstm_research.records.fingerprint import Fingerprint
 from lstm_research.records.run import EDITION
 from lstm_research.tasks.task import TASKS, Data, Split, Task
 from lstm_research.training import fingerprint, identity
-from lstm_research.training.blueprint import Blueprint
+from lstm_research.training.optimizer import is_elementwise
 
 TRAINER_REVISION = 1
 """Part of a run's identity: raise it when a change to the layers or the trainer gives other numbers."""
@@ -49,16 +51,20 @@ class Run:
 
     @property
     def blueprint(self) -> Blueprint:
-        return Blueprint(self.model, self.data.signature, self.data.network)
+        return Blueprint(self.model, self.data.signature, self.data.network or Network)
+
+    @property
+    def shared_blueprint(self) -> Blueprint:
+        """What its compiled program is built from."""
+        return self.blueprint.shared_form(pad=is_elementwise(self.train))
 
     @property
     def backend(self) -> str:
-        model = self.blueprint.shared_form().model
-        return vetted_backend(model, self.data.signature.causal, self.task.carries_state)
+        return vetted_backend(self.shared_blueprint, self.task.carries_state)
 
     @property
     def sizes(self) -> Mapping[str, float]:
-        return self.blueprint.sizes()
+        return measure(self.blueprint)
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
@@ -70,7 +76,7 @@ class Run:
     def revisions(self) -> dict[str, Any]:
         return {
             "task": revision_of(type(self.task)),
-            "model": revision_of(type(self.model)),
+            "model": revision_of(type(self.model)) + self.model.layer_revisions(),
             "trainer": TRAINER_REVISION,
         }
 
@@ -112,9 +118,6 @@ def prepare(config: Mapping[str, Any], loader: Loader = load, edition: int = EDI
     data = loader(task)
     if train.input_noise and data.signature.tokens:
         raise UsageError(f"train.input_noise does not apply to {task.name}, whose inputs are symbols")
-    if data.network and (train.input_noise or model.params):
-        option = "model.params" if model.params else "train.input_noise"
-        raise UsageError(f"{option} does not apply to {task.name}, which has a network of its own")
     run = Run(task, _fitted(model, task, data, edition), train, seed, data, edition)
     _check_memory(run)
     _ = run.budget, run.backend  # each refuses options that do not fit together
@@ -130,8 +133,8 @@ def _fitted(model: Model, task: Task, data: Data, edition: int) -> Model:
     # A state that is carried from batch to batch, or through a task's own loop, must have a fixed size.
     open_ended = (signature.open_ended or signature.max_length is None) and not (task.carries_state or data.network)
     if open_ended and edition == 1:
-        open_ended = _longest_held_out(task, data) > (signature.max_length or USUAL_LENGTH)
-    return fit_to_task(model, dataclasses.replace(signature, open_ended=open_ended))
+        open_ended = _longest_held_out(task, data) > signature.length
+    return fit_to_task(Blueprint(model, dataclasses.replace(signature, open_ended=open_ended), data.network or Network))
 
 
 @functools.lru_cache(maxsize=1)
@@ -153,10 +156,9 @@ def _host_memory() -> int:
 
 def _check_memory(run: Run) -> None:
     """Refuses by a lower bound: weights, their gradient, the best copy and the optimiser's; outputs and theirs."""
-    shared = run.blueprint.shared_form()
-    steps = run.data.buckets[-1] if run.data.buckets else shared.signature.max_length or 1
-    outputs = run.train.batch_size * steps * shared.model.hidden * shared.model.layers
-    needed = 4 * (4 * shared.sizes()["params"] + 2 * outputs)
+    steps = run.data.buckets[-1] if run.data.buckets else run.data.signature.max_length or 1
+    outputs = run.train.batch_size * steps * run.model.hidden * run.model.layers
+    needed = 4 * (4 * run.sizes["params"] + 2 * outputs)
     if needed > device_memory():
         raise UsageError(
             f"this run needs at least {needed / 1e9:,.1f} GB, and the device has {device_memory() / 1e9:,.1f} GB; "

@@ -4,15 +4,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lstm_research.config.files import local_path
-from lstm_research.config.model import MODELS, Signature
+from lstm_research.config.model import MODELS
+from lstm_research.config.signature import Signature
 from lstm_research.errors import UsageError
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.fingerprint import PREDICTING
 from lstm_research.network.network import Network
 from lstm_research.network.weights import load_weights
 from lstm_research.records.run import RESULT_FILE, DamagedError, RunRecord, read_json, read_record
 from lstm_research.tasks.task import TASKS, Task
 from lstm_research.training import fingerprint
-from lstm_research.training.blueprint import Blueprint
 from lstm_research.training.folder import RUN_FILE, WEIGHTS_FILE
 from lstm_research.training.reuse import code_changes
 
@@ -43,7 +44,7 @@ def read_trained(workdir: str | Path) -> Trained:
     except (KeyError, TypeError) as error:
         raise DamagedError(f"{folder / RUN_FILE} is damaged: {error}") from None
     data = task.load() if stored.get("own_network") else None
-    blueprint = Blueprint(model, signature, data.network if data else None)
+    blueprint = Blueprint(model, signature, (data and data.network) or Network)
     if record.fingerprint:
         if data and data.checksum != record.data_checksum:
             raise UsageError(f"the data of {folder} has changed since it was trained")

@@ -8,7 +8,7 @@ from lstm_research.config.model import MODELS
 from lstm_research.network.conformance import ConformanceError
 
 BUILT_IN = [name for name, entry in MODELS.entries().items() if entry.schema.__module__.startswith("lstm_research.")]
-WITHOUT_CELL = ("mlstm", "transformer")
+WITHOUT_CELL = ("mlstm", "transformer", "hybrid")
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -5,6 +5,7 @@ from flax import nnx
 
 import lstm_research as lr
 from lstm_research.config.model import MODELS
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.network import Network
 from lstm_research.network.sizing import fit_to_task
 from tests.nn.support import assert_close, noise, randomise
@@ -13,7 +14,7 @@ TOKENS, LENGTHS = np.array([[3, 0, 2, 0, 0], [1, 2, 3, 4, 5], [0, 0, 0, 0, 0]]),
 
 
 def network(signature, name="gru", **options):
-    model = fit_to_task(MODELS.parse({"name": name, "hidden": 8, "backend": "scan", **options}), signature)
+    model = fit_to_task(Blueprint(MODELS.parse({"name": name, "hidden": 8, "backend": "scan", **options}), signature))
     return randomise(Network(model, signature, rngs=nnx.Rngs(0)))
 
 

@@ -5,13 +5,21 @@ from flax import nnx
 
 import lstm_research as lr
 from lstm_research.config.model import MODELS
+from lstm_research.network import sizing
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.network import Network
-from lstm_research.network.sharing import shared_form
-from lstm_research.network.sizing import abstract_network, fit_to_task, measure
 from lstm_research.network.weights import flat_params, with_params, zero_padded
 from tests.nn.support import assert_close, count, randomise
 
 SIGNATURE = lr.Signature(10, 9, tokens=True, max_length=50)
+
+
+def measure(model, signature):
+    return sizing.measure(Blueprint(model, signature))
+
+
+def fit_to_task(model, signature):
+    return sizing.fit_to_task(Blueprint(model, signature))
 
 
 def model(name, **options):
@@ -76,9 +84,9 @@ def test_state_and_flops_equal_their_formulas():
 def test_the_wider_twin_computes_the_same_with_an_embedding(options):
     narrow, signature = model("fgr", hidden=5, layers=2, backend="scan", **options), lr.Signature(200, 3, tokens=True)
     net, tokens = randomise(Network(narrow, signature, rngs=nnx.Rngs(0))), np.arange(12).reshape(2, 6)
-    wide = shared_form(narrow)
-    assert wide.hidden == 16
-    structure, shapes = abstract_network(wide, signature)
+    wide = Blueprint(narrow, signature).shared_form(pad=True)
+    assert wide.model.hidden == 16
+    structure, shapes = wide.abstract()
     true = flat_params(nnx.state(net))
     twin = with_params(
         structure, shapes, {name: zero_padded(true[name], p.shape) for name, p in flat_params(shapes).items()}
@@ -91,4 +99,4 @@ def test_the_wider_twin_computes_the_same_with_an_embedding(options):
     [{"name": "slstm", "block": "bare"}, {"name": "gru", "block": "residual"}, {"name": "gru", "bidirectional": True}],
 )
 def test_widths_that_padding_would_change_are_kept(options):
-    assert shared_form(model(**options, hidden=12)).hidden == 12
+    assert Blueprint(model(**options, hidden=12), SIGNATURE).shared_form(pad=True).model.hidden == 12

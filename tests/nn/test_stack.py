@@ -49,6 +49,7 @@ COUNTS = {
     "mlstm": AROUND_A_BLOCK + N + 6 * N * N + 2 * N * (5 + 3 * 4 + 2) + 8 * (6 * N + 1),
     "transformer": AROUND_A_BLOCK + 12 * N * N + 2 * N,
 }
+COUNTS["hybrid"] = COUNTS["mlstm"] + COUNTS["transformer"] - AROUND_A_BLOCK
 COUNTS["xlstm"] = COUNTS["slstm"] + COUNTS["mlstm"] - AROUND_A_BLOCK
 
 
@@ -180,11 +181,11 @@ def test_a_bad_call_is_refused(call, cause):
     [
         ("slstm", {"heads": 5}, "not a multiple of model.heads=5"),
         ("slstm", {"heads": 12}, "too few"),
-        ("slstm", {"block": "bare", "conv": 4}, "model.conv applies only"),
+        ("slstm", {"block": "bare", "conv": 4}, "model.conv needs a block"),
         ("mlstm", {"recurrent_dropout": 0.1}, "feeds no output back"),
         ("mlstm", {"backend": "fused"}, "no recurrent weights"),
         ("xlstm", {"pattern": "mx"}, "letters m and s"),
-        ("xlstm", {"layers": 3}, "model.pattern=ms"),
+        ("xlstm", {"layers": 3}, "2 blocks of model.pattern"),
         ("transformer", {"forget_bias": 1}, "not an option of transformer"),
         ("transformer", {"positions": "learned"}, "needs model.window"),
         ("transformer", {"positions": "sinusoidal", "block": "bare"}, "bare attention"),

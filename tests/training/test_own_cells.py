@@ -73,7 +73,7 @@ def test_the_saved_network_has_the_recorded_score(reads, tmp_path):
 )
 def test_a_cell_is_padded_only_where_that_is_exact(candidate, width):
     register(candidate)
-    assert prepare(config()).blueprint.shared_form().model.hidden == width
+    assert prepare(config()).shared_blueprint.model.hidden == width
 
 
 def test_spare_units_that_would_overflow_are_not_added():
@@ -85,7 +85,7 @@ def test_spare_units_that_would_overflow_are_not_added():
         return lr.Recurrence((lr.Stage((lr.Net("n"),), step),), state=("h", "c"))
 
     register(None, recurrence=recurrence)
-    assert prepare(config()).blueprint.shared_form().model.hidden == 5
+    assert prepare(config()).shared_blueprint.model.hidden == 5
 
 
 def test_a_cell_that_mixes_rows_is_refused_before_anything_is_written(tmp_path):
@@ -123,7 +123,7 @@ def test_the_checks_run_once_for_the_same_code(monkeypatch):
         ({"sources": ("x",)}, {"model__recurrent_dropout": 0.1}, "recurrent_dropout does not apply"),
         ({}, {"model__forget_bias": 1.0}, "forget_bias has no effect"),
         ({}, {"model__init": "chrono"}, "init has no effect"),
-        ({"bias_offsets": lambda self, rng: {"forget": 1.0}}, {}, "'forget', which is not a net with a bias"),
+        ({"bias_offsets": lambda self, rng: {"forget": 1.0}}, {}, "'forget', which is not one of its nets"),
     ],
 )
 def test_an_option_that_does_nothing_is_refused(members, options, message, tmp_path):

@@ -9,7 +9,8 @@ import numpy as np
 
 from lstm_research.config.schema import option
 from lstm_research.lazy import jax, jnp
-from lstm_research.models.cell import ForgettingCell, register_model
+from lstm_research.models.cell import ForgettingCell
+from lstm_research.models.mixer import register_model
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ import numpy as np
 
 from lstm_research.config.schema import option
 from lstm_research.lazy import jax, jnp
-from lstm_research.models.cell import Cell, register_model
+from lstm_research.models.cell import Cell
+from lstm_research.models.mixer import register_model
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ class LSTM1997(Cell):
     and keeps the gates of a wide layer alive. Departure: the default is the full gradient, like every other cell's.
     """
 
-    init_options = (*Cell.init_options, "input_gate_bias", "output_gate_bias")
     value_meanings: ClassVar[Mapping[str, str]] = {**Cell.value_meanings, "z": "block input"}
 
     block_size: int = option(1, "Cells in a memory block.", ge=1)
@@ -41,8 +41,12 @@ class LSTM1997(Cell):
     biased: Literal["all", "hidden", "gates", "none"] = option(
         "all", "The units that have a bias. `hidden` is the cells and the gates, without the output units."
     )
-    input_gate_bias: tuple[float, float] = option((-3.0, -6.0), "Input-gate bias of the first and the last block.")
-    output_gate_bias: tuple[float, float] = option((0.0, 0.0), "Output-gate bias of the first and the last block.")
+    input_gate_bias: tuple[float, float] = option(
+        (-3.0, -6.0), "Input-gate bias of the first and the last block.", role="init"
+    )
+    output_gate_bias: tuple[float, float] = option(
+        (0.0, 0.0), "Output-gate bias of the first and the last block.", role="init"
+    )
 
     @property
     def biased_readout(self) -> bool:

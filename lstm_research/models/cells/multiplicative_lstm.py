@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from lstm_research.models.cell import register_model
 from lstm_research.models.cells.lstm import LSTM
+from lstm_research.models.mixer import register_model
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 

@@ -6,7 +6,8 @@ from typing import Literal
 
 from lstm_research.config.schema import option
 from lstm_research.lazy import jax, jnp
-from lstm_research.models.cell import Cell, register_model
+from lstm_research.models.cell import Cell
+from lstm_research.models.mixer import register_model
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 

@@ -5,11 +5,13 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from lstm_research.errors import UsageError
-from lstm_research.models.transformer.transformer import Transformer
+from lstm_research.arithmetic import ceil_div
+from lstm_research.nn.layer import LayerState
 from lstm_research.nn.parameters import Initialiser
 from lstm_research.ops.sequences import Sequences
 
+POSITION = "position"
+"""The state variable that counts the steps which a row has taken."""
 _LONGEST_PERIOD = 10_000.0
 
 
@@ -29,21 +31,17 @@ def rotate(x: Float[Array, "batch time heads units"], first: int) -> Float[Array
 class AbsolutePositions(nnx.Module):
     """Sinusoids, or a learned table that starts again after its last row."""
 
-    def __init__(self, model: Transformer, *, rngs: nnx.Rngs) -> None:
-        self.width = model.hidden
-        rows = model.learned_positions or model.window
-        if model.positions == "learned" and rows is None:
-            raise UsageError("model.positions=learned needs model.window or model.learned_positions, the table's rows")
-        shape = (rows or 0, model.hidden)
-        learned = model.positions == "learned"
+    def __init__(self, width: int, learned_rows: int | None, *, rngs: nnx.Rngs) -> None:
+        self.width = width
+        shape = (learned_rows or 0, width)
         self.embedding = (
-            Initialiser(rngs).param("table", shape, lambda rng: rng.normal(size=shape)) if learned else None
+            Initialiser(rngs).param("table", shape, lambda rng: rng.normal(size=shape)) if learned_rows else None
         )
 
-    def __call__(self, x: Sequences, start: Int[Array, " batch"] | None) -> Sequences:
-        steps = jnp.arange(x.shape[1])[None] + (0 if start is None else start[:, None])
+    def __call__(self, x: Sequences, state: LayerState | None) -> Sequences:
+        steps = jnp.arange(x.shape[1])[None] + (0 if state is None else state[POSITION][:, None])
         if self.embedding is not None:
             return x + jnp.asarray(self.embedding[...])[steps % self.embedding.shape[0]]
-        angles = _angles(steps, -(-self.width // 2), self.width)
+        angles = _angles(steps, ceil_div(self.width, 2), self.width)
         waves = jnp.stack([jnp.sin(angles), jnp.cos(angles)], axis=-1).reshape(*steps.shape, 2 * angles.shape[-1])
         return x + waves[..., : self.width]

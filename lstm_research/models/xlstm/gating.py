@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
+from lstm_research.config.model import BlockDesign
 from lstm_research.config.schema import option
-from lstm_research.errors import UsageError
 from lstm_research.lazy import jax
-from lstm_research.models.cell import Forgetting
+from lstm_research.models.forgetting import Forgetting
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
 class ExponentialGating(Forgetting):
-    has_own_block = True
+    published_block = BlockDesign(own_conv=True)
     gate_meanings: ClassVar[Mapping[str, str]] = {
         "i": "stabilised input gate",
         "f": "stabilised forget gate",
@@ -33,12 +33,14 @@ class ExponentialGating(Forgetting):
 
     heads: int = option(4, "Heads in a layer.", ge=1, le=1024)
     forget_activation: Literal["sigmoid", "exp"] = option("sigmoid", "The forget gate's function.")
-    conv: int | None = option(
-        None, "Steps in the published block's causal convolution; 0: none. Unset: 4.", ge=0, le=256
-    )
+
+    @property
+    def faster_in_segments(self) -> bool:
+        return self.wrapping == "published"
 
     @property
     def conv_steps(self) -> int:
+        """Of the convolution inside the published block."""
         if self.wrapping != "published":
             return 0
         return 4 if self.conv is None else self.conv
@@ -46,11 +48,6 @@ class ExponentialGating(Forgetting):
     def narrowest(self) -> int:
         # The published blocks normalise each head.
         return 2 * self.heads if self.wrapping == "published" else super().narrowest()
-
-    def check(self) -> None:
-        super().check()
-        if self.conv and self.wrapping != "published":
-            raise UsageError("model.conv applies only with model.block=published")
 
     def as_forget_bias(self, sigmoid_bias: Float[np.ndarray, " gates"]) -> Float[np.ndarray, " gates"]:
         """An exponential gate starts at the sigmoid's value: above 1, it would never forget. A user's bias stands."""

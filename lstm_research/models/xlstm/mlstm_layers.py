@@ -8,12 +8,12 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from lstm_research.models.cell import draw_block_matrix, draw_matrix, draw_vector
-from lstm_research.models.xlstm.mlstm import MLSTM, QKV_BLOCK
+from lstm_research.config.starting_weights import draw_block_matrix, draw_matrix, draw_vector
+from lstm_research.models.xlstm.mlstm_options import QKV_BLOCK, MatrixMemoryOptions
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.nn.layer import Layer, LayerState, Shapes, Trace
 from lstm_research.nn.parameters import Draw, Initialiser
-from lstm_research.nn.parts import CausalConv, Linear, Norm, per_feature, recomputed
+from lstm_research.nn.parts import CausalConv, Linear, MakeLinear, Norm, per_feature, recomputed
 from lstm_research.ops.matmul import matmul
 from lstm_research.ops.matrix_memory import Writes, chunkwise, stepwise
 from lstm_research.ops.sequences import Lengths, Sequences, fill_padding
@@ -24,13 +24,13 @@ Blocks = Float[Array, "blocks 4 4"]
 
 
 class _MatrixMemoryLayer(Layer):
-    model: MLSTM
+    model: MatrixMemoryOptions
 
     def state_shapes(self) -> Shapes:
         heads, units = self.model.heads, self.model.cell_width // self.model.heads
         return {"c": (heads, units, units), "n": (heads, units), "m": (heads,)}
 
-    def memory_products(self) -> int:
+    def memory_products(self, length: int) -> int:
         return 2 * self.model.cell_width * (self.model.cell_width // self.model.heads + 1)
 
     def _writes(self, q: Sequences, k: Sequences, v: Sequences, gates: Sequences) -> Writes:
@@ -55,10 +55,12 @@ class _MatrixMemoryLayer(Layer):
 
 
 class BareMLSTM(_MatrixMemoryLayer):
-    def __init__(self, model: MLSTM, in_features: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, model: MatrixMemoryOptions, in_features: int, *, rngs: nnx.Rngs) -> None:
         def affine(outputs: int, bias: Draw) -> Linear:
             shape = (in_features, outputs)
-            return Linear(model, *shape, rngs=rngs, weight=lambda rng: draw_matrix(model, rng, shape), bias=bias)
+            return Linear(
+                *shape, rngs=rngs, weight=lambda rng: draw_matrix(model, rng, shape), bias=bias, dtype=model.dtype
+            )
 
         self.model = model
         self.q, self.k, self.v, self.o = (
@@ -112,16 +114,15 @@ def _skipped_and_gated(h: Sequences, skip: Float[Array, " width"], convolved: Se
 class PublishedMLSTM(_MatrixMemoryLayer):
     """The branch of the mLSTM block: up, convolution, memory, norm, skip, gate, down."""
 
-    def __init__(self, model: MLSTM, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, model: MatrixMemoryOptions, linear: MakeLinear, *, rngs: nnx.Rngs) -> None:
         width = model.cell_width
         self.model = model
-        self.up, self.o = (Linear(model, model.hidden, width, rngs=rngs) for _ in range(2))
-        self.conv = CausalConv(width, model.conv_steps, rngs=rngs)
-        make, blocks, gates = (
-            Initialiser(rngs),
-            (width // QKV_BLOCK, QKV_BLOCK, QKV_BLOCK),
-            (3 * width, 2 * model.heads),
-        )
+        self.up = linear(model.hidden, width, rngs=rngs)
+        self.o = linear(model.hidden, width, rngs=rngs)
+        self.conv = CausalConv(width, model.conv_steps, rngs=rngs, silu=True)
+        make = Initialiser(rngs)
+        blocks = (width // QKV_BLOCK, QKV_BLOCK, QKV_BLOCK)
+        gates = (3 * width, 2 * model.heads)
         self.q, self.k, self.v = (
             make.param(name, blocks, lambda rng: draw_block_matrix(model, rng, blocks)) for name in "qkv"
         )
@@ -131,7 +132,7 @@ class PublishedMLSTM(_MatrixMemoryLayer):
         self.gate_bias = make.param("gate_bias", gates[1:], model.gate_biases)
         self.norm = Norm(width, model.heads)
         self.skip = make.param("skip", (width,), lambda rng: 1.0)
-        self.down = Linear(model, width, model.hidden, rngs=rngs, closing=True)
+        self.down = linear(width, model.hidden, rngs=rngs, closing=True)
 
     def state_shapes(self) -> Shapes:
         return {**super().state_shapes(), **self.conv.state_shapes()}
@@ -140,7 +141,7 @@ class PublishedMLSTM(_MatrixMemoryLayer):
         self, x: Sequences, state: LayerState, lengths: Lengths | None
     ) -> tuple[Writes, Sequences, LayerState]:
         up = self.up(x)
-        convolved, buffer = self.conv(up, state, lengths)
+        convolved, buffer = self.conv.continued(up, state, lengths)
         of_q, of_k, of_v = jnp.split(self.gate_weight[...], 3)
         (q, k), gates = _block_diagonal(convolved, [self.q[...], self.k[...]], [of_q, of_k], self.model.dtype)
         (v,), more = _block_diagonal(up, [self.v[...]], [of_v], self.model.dtype)

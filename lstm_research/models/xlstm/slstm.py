@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lstm_research.config.starting_weights import draw_block_matrix
 from lstm_research.lazy import jax, jnp
-from lstm_research.models.cell import ForgettingCell, draw_block_matrix, register_model
+from lstm_research.models.cell import ForgettingCell
+from lstm_research.models.mixer import register_model
 from lstm_research.models.xlstm.gating import ExponentialGating
 from lstm_research.ops.gates import LOG_ZERO, stabilised_gates
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 if TYPE_CHECKING:
+    from flax import nnx
     from jaxtyping import Float
 
 
@@ -36,6 +40,12 @@ class SLSTM(ExponentialGating, ForgettingCell):
 
     def width_step(self) -> tuple[int, str]:
         return self.heads, "heads"
+
+    def build_published(self, depth: int, *, rngs: nnx.Rngs) -> nnx.Module:
+        from lstm_research.models.xlstm.slstm_layer import PublishedSLSTM
+
+        offsets = functools.partial(self.bias_offsets, depth=depth)
+        return PublishedSLSTM(self, self.heads, self.conv_steps, offsets, rngs=rngs)
 
     def recurrence(self) -> Recurrence:
         gated = "convolved" if self.conv_steps else "x"
