@@ -171,7 +171,7 @@ def test_a_layer_that_loses_its_state_is_refused_where_state_is_carried(tmp_path
 
     register(None, build=lambda self, in_features, *, rngs: Forgetful())
     (tmp_path / "book.txt").write_text("Is the day so young?\n" * 50)
-    with pytest.raises(lr.UsageError, match="padding does not leak|a cut sequence continues"):
+    with pytest.raises(lr.UsageError, match=r"padding does not leak|a cut sequence continues"):
         prepare(config(task={"name": "text", "path": str(tmp_path / "book.txt"), "window": 5}, model__block="residual"))
 
 
