@@ -95,7 +95,8 @@ def _check_shapes(
         if width % recurrence.heads:
             raise UsageError(f"the width of {name}, {width}, is not a multiple of {recurrence.heads} heads")
 
-    expect("inputs", inputs, {name: (batch, steps, widths.get(name, 0)) for name in recurrence.inputs})
+    input_shapes = {name: (batch, steps, widths.get(name, 0)) for name in recurrence.inputs}
+    expect("inputs", inputs, input_shapes | dict.fromkeys(recurrence.noise, (batch, steps, hidden)))
     expect("state", state, dict.fromkeys(recurrence.state, (batch, hidden)))
     expect("biases", weights.biases, {net.name: (hidden,) for net in recurrence.nets if net.bias})
     expect("per-unit parameters", weights.units, dict.fromkeys(recurrence.units, (hidden,)))

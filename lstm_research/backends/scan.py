@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from lstm_research.recurrence.description import Net, Recurrence, Values, Weights
 
-Inputs = Mapping[str, Float[Array, "batch time features"]]
+Inputs = Mapping[str, Float[Array, "batch time _features"]]
+"""A recurrence's inputs, each with a width of its own, and its noise, which is as wide as the state."""
 Lengths = Int[Array, " batch"]
 
 
@@ -70,11 +71,12 @@ def trace(
     inputs = {name: where_active(active, x, 0) for name, x in inputs.items()}
     projected = _Products(recurrence, weights, recurrence.nets, from_inputs=True).add_to({}, inputs, dtype)
     products = [_Products(recurrence, weights, stage.nets, from_inputs=False) for stage in recurrence.stages]
+    noise = {name: jax.lax.stop_gradient(inputs[name]).astype(dtype) for name in recurrence.noise}
     biases = {name: bias[None] for name, bias in weights.biases.items()}
     units = {name: jnp.broadcast_to(value, shape) for name, value in weights.units.items()}
 
-    def step(state: Values, now: tuple[Values, Array | None]) -> tuple[Values, Values]:
-        totals, active = now
+    def step(state: Values, now: tuple[Values, Values, Array | None]) -> tuple[Values, Values]:
+        totals, noise, active = now
         results: Values = {}
 
         def fenced(value: Array) -> Array:
@@ -83,16 +85,18 @@ def trace(
 
         for stage, product in zip(recurrence.stages, products, strict=True):
             prev = {**state, **results}
-            totals = product.add_to(totals, prev, dtype)
+            # On padding an earlier stage may give NaN, which a matmul would pass to the gradient of its matrix.
+            masked = {name: where_active(active, value, 0) for name, value in results.items()}
+            totals = product.add_to(totals, {**state, **masked}, dtype)
             nets = {net.name: totals[net.name] if net.sources else jnp.zeros(shape, dtype) for net in stage.nets}
             nets |= {net.name: nets[net.name] + biases[net.name] for net in stage.nets if net.bias}
-            results = {**results, **stage.pointwise(*jax.tree.map(fenced, (nets, prev, units)))}
+            results = {**results, **stage.pointwise(*jax.tree.map(fenced, (nets, prev, {**units, **noise})))}
         state = {name: where_active(active, results[name], value) for name, value in state.items()}
         by_row = {name: value if jnp.ndim(value) else jnp.full(shape, value) for name, value in results.items()}
         return state, {name: where_active(active, value, 0) for name, value in by_row.items()}
 
     start: Values = dict(state)
-    state, values = jax.lax.scan(step, start, (projected, active), length=steps)
+    state, values = jax.lax.scan(step, start, (projected, noise, active), length=steps)
     return {name: value.swapaxes(0, 1) for name, value in values.items()}, state
 
 

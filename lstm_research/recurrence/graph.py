@@ -28,7 +28,7 @@ class UnsupportedError(Exception):
 
 
 class Node(NamedTuple):
-    """An operation on earlier nodes, a `constant`, or a leaf: a named `net`, `prev`, `unit` or `cotangent`."""
+    """An operation on earlier nodes, a `constant`, or a named leaf: `net`, `prev`, `unit`, `noise` or `cotangent`."""
 
     op: str
     args: tuple[int, ...] = ()
@@ -55,6 +55,7 @@ class CellGraph:
     state: tuple[str, ...]
     inputs: tuple[str, ...]
     units: tuple[str, ...]
+    noise: tuple[str, ...]
     heads: int
     headwise: tuple[str, ...]
     detached: tuple[str, ...]
@@ -83,17 +84,18 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
     """`shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones."""
     array = jax.ShapeDtypeStruct(shape, jnp.float32)
     units = dict.fromkeys(recurrence.units, array)
+    noise = dict.fromkeys(recurrence.noise, array)
     visible = [dict.fromkeys(recurrence.state, array)]
     stages: list[StageGraph] = []
     needed = set(recurrence.state)
     try:
         for stage in recurrence.stages[:-1]:
             nets = {net.name: array for net in stage.nets}
-            results = jax.eval_shape(stage.pointwise, nets, visible[-1], units)
+            results = jax.eval_shape(stage.pointwise, nets, visible[-1], units | noise)
             visible.append(visible[-1] | dict.fromkeys(results, array))
         kept = recurrence.state
         for index in reversed(range(len(recurrence.stages))):
-            graph = _trace_stage(recurrence.stages[index], visible[index], units, kept)
+            graph = _trace_stage(recurrence.stages[index], visible[index], units, noise, kept)
             stages.insert(0, graph)
             needed |= {name for kind, name, _ in graph.gradients if kind == "prev"}
             needed |= {source for net in graph.nets for source in net.sources}
@@ -106,28 +108,37 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
         recurrence.state,
         recurrence.inputs,
         recurrence.units,
+        recurrence.noise,
         recurrence.heads,
         recurrence.headwise,
         recurrence.detached,
     )
 
 
-def _trace_stage(stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any], kept: tuple[str, ...]) -> StageGraph:
+def _trace_stage(
+    stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any], noise: Mapping[str, Any], kept: tuple[str, ...]
+) -> StageGraph:
     array = prev["h"]
 
     def kept_results(leaves: Mapping[str, Values]) -> Values:
-        results = stage.pointwise(leaves["net"], leaves["prev"], leaves["unit"])
+        results = stage.pointwise(leaves["net"], leaves["prev"], {**leaves["unit"], **leaves["noise"]})
         for name in kept:
             if (jnp.shape(results[name]), jnp.result_type(results[name])) != (array.shape, array.dtype):
                 raise UnsupportedError(f"its value {name} is not one float32 for each unit")
         return {name: results[name] for name in kept}
 
     def both_passes(leaves: Mapping[str, Values]) -> tuple[Values, Mapping[str, Values]]:
-        results, pullback = jax.vjp(kept_results, {kind: leaves[kind] for kind in ("net", "prev", "unit")})
+        differentiable = {kind: leaves[kind] for kind in ("net", "prev", "unit")}
+        results, pullback = jax.vjp(lambda given: kept_results({**given, "noise": leaves["noise"]}), differentiable)
         return results, pullback(leaves["cotangent"])[0]
 
-    nets = {net.name: array for net in stage.nets}
-    leaves = {"net": nets, "prev": dict(prev), "unit": dict(units), "cotangent": dict.fromkeys(kept, array)}
+    leaves = {
+        "net": {net.name: array for net in stage.nets},
+        "prev": dict(prev),
+        "unit": dict(units),
+        "noise": dict(noise),
+        "cotangent": dict.fromkeys(kept, array),
+    }
     jaxpr, shapes = jax.make_jaxpr(both_passes, return_shape=True)(leaves)
     builder = GraphBuilder(array.shape)
     arguments = [builder.add(Node(kind, label=name)) for kind in sorted(leaves) for name in sorted(leaves[kind])]

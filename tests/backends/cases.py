@@ -6,11 +6,41 @@ import numpy as np
 
 from lstm_research.backends import dispatch
 from lstm_research.config.model import MODELS
-from lstm_research.recurrence.description import Weights
+from lstm_research.recurrence.description import Net, Recurrence, Stage, Weights
 
 
 def recurrence(name, **options):
     return MODELS.parse({"name": name, **options}).recurrence()
+
+
+def _zoneout_step(net, prev, unit):
+    c = jax.nn.sigmoid(net["f"]) * prev["c"] + jax.nn.sigmoid(net["i"]) * jnp.tanh(net["z"])
+    h = jax.nn.sigmoid(net["o"]) * jnp.tanh(c)
+    return {"c": jnp.where(unit["keep_c"] < 0.5, prev["c"], c), "h": jnp.where(unit["keep_h"] < 0.2, prev["h"], h)}
+
+
+ZONEOUT = Recurrence(
+    (Stage(tuple(map(Net, "zifo")), _zoneout_step),), state=("h", "c"), uniform_noise=("keep_c", "keep_h")
+)
+
+
+def _noisy_gate(net, prev, unit):
+    # The logarithm is infinite wherever a back end puts zeros in the place of noise.
+    return {"mixed": jnp.tanh(net["a"]) * jnp.log(unit["u"]) * unit["gain"]}
+
+
+def _noisy_output(net, prev, unit):
+    return {"h": jnp.tanh(net["b"] + unit["e"] * prev["h"]) * unit["u"]}
+
+
+NOISY_HEADS_AND_STAGES = Recurrence(
+    (Stage((Net("a"),), _noisy_gate), Stage((Net("b", ("x", "mixed")),), _noisy_output)),
+    units=("gain",),
+    heads=3,
+    headwise=("h", "mixed"),
+    uniform_noise=("u",),
+    normal_noise=("e",),
+)
 
 
 def arguments(recurrence, batch, steps, features, hidden, seed=0):
@@ -30,6 +60,8 @@ def arguments(recurrence, batch, steps, features, hidden, seed=0):
         {name: draw(hidden, scale=0.3) for name in recurrence.units},
     )
     inputs = {name: draw(batch, steps, features) for name in recurrence.inputs}
+    inputs |= {name: rng.random((batch, steps, hidden), np.float32) for name in recurrence.uniform_noise}
+    inputs |= {name: draw(batch, steps, hidden) for name in recurrence.normal_noise}
     return weights, inputs, {name: 0.5 + abs(draw(batch, hidden, scale=0.3)) for name in recurrence.state}
 
 
@@ -54,6 +86,9 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 
 def assert_backends_agree(recurrence, *arguments):
+    """Returns the kernel's gradients and results."""
     expected = results_and_gradients(recurrence, "scan", *arguments)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(expected))
-    assert_close(results_and_gradients(recurrence, "fused", *arguments), expected)
+    actual = results_and_gradients(recurrence, "fused", *arguments)
+    assert_close(actual, expected)
+    return actual

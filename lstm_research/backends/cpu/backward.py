@@ -122,9 +122,11 @@ class Backward(Kernel):
         def leaf(row: Integer, kind: str, name: str) -> Vector:
             if kind == "unit":
                 return self.per_unit("per_unit", kind, name, vector).load()
-            return (
-                self.history(name, step, row, vector) if kind == "prev" else self._cotangent(name, row, vector)
-            ).load()
+            if kind == "noise":
+                return self.noise(name, step, row, vector)
+            if kind == "prev":
+                return self.history(name, step, row, vector).load()
+            return self._cotangent(name, row, vector).load()
 
         for row in emit.range(layout.rows):
             nets = self.net(stage, vector, offset * layout.rows + row)

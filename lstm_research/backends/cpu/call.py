@@ -22,7 +22,7 @@ Buffers = dict[Key, Array]
 # Below these, waking another thread costs more than it saves.
 _ROWS_PER_THREAD = 4
 _MULTIPLICATIONS_PER_THREAD = 4_000_000
-_READ_BY_BACKWARD = ("matrix", "per_unit", "lengths", "history", "saved")
+_READ_BY_BACKWARD = ("matrix", "per_unit", "lengths", "noise", "history", "saved")
 
 
 def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
@@ -82,6 +82,7 @@ def kernel_arguments(
     per_unit = [(weights.biases if kind == "net" else weights.units)[name] for kind, name in layout.per_unit]
     return {
         **{("input", name): in_parts(inputs[name]) for name in cell.inputs},
+        **{("noise", name): in_parts(inputs[name]) for name in cell.noise},
         **{key: weights.matrices[str(key[1])][str(key[2])].ravel() for key in layout.matrices()},
         ("per_unit",): padded(jnp.stack(per_unit or [jnp.zeros(layout.hidden, jnp.float32)])),
         ("state",): padded(jnp.stack([in_parts(state[name]) for name in cell.state], axis=1)),
@@ -121,6 +122,7 @@ def _pull_back(layout: Layout, residuals: tuple[Buffers, dict], cotangents: tupl
     results = targets.call(layout, arguments, backward.result_shapes(layout, d_y.shape[2], tuple(wanted_inputs)))
     gradients: dict[Key, Any] = {
         **{("input", name): results.get(("d_input", name)) for name in layout.cell.inputs},
+        **{("noise", name): None for name in layout.cell.noise},
         **{key: _sum_of_parts(results["d_matrix", *key[1:]]) for key in layout.matrices()},
         ("per_unit",): _sum_of_parts(results["d_per_unit",]),
         ("state",): results["d_state",],

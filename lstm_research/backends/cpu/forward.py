@@ -162,6 +162,8 @@ class Forward(Kernel):
         def leaf(row: Integer, kind: str, name: str) -> Vector:
             if kind == "prev":
                 return self.history(name, step, row, vector).load()
+            if kind == "noise":
+                return self.noise(name, step, row, vector)
             if kind == "unit":
                 return self.per_unit("per_unit", kind, name, vector).load()
             net = (nets + (row * len(positions) + positions[name]) * self.lanes).load()

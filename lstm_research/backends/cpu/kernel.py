@@ -99,6 +99,13 @@ class Kernel:
         """In one of the caller's (batch, time, features) arrays."""
         return self.buffers[key] + (self.steps * row + step) * self.layout.width(name)
 
+    def noise(self, name: str, step: Integer, row: Integer, vector: Integer) -> Vector:
+        """Loads one vector of noise straight from the caller's array, in which the heads are not padded."""
+        layout = self.layout
+        head, within_head = vector // layout.head_vectors, vector % layout.head_vectors
+        start = self.sequence(("noise", name), "h", row, step) + head * layout.head_width
+        return (start + within_head * self.lanes).load(self.true_lanes(within_head))
+
     def clear_after(self, key: Key, name: str) -> None:
         """Zeroes each row of one of the caller's arrays from its length on."""
         for row in self.emit.range(self.layout.rows):
