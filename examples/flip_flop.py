@@ -17,9 +17,7 @@ WAIT = 2
 
 @lr.register_task("flip_flop", "At every step, give the bit that was written last")
 class FlipFlop(lr.SymbolTask):
-    length_options = ("length",)
-
-    length: int = lr.option(50, "Steps in a sequence.", ge=2, le=100_000)
+    length: int = lr.option(50, "Steps in a sequence.", role="length", ge=2, le=100_000)
     writes: float = lr.option(0.1, "The share of steps that write a bit.", gt=0, le=1)
 
     def signature(self) -> lr.Signature:

@@ -29,10 +29,16 @@ class SentimentNeuron(lr.Task):
     metric = lr.Metric(name="probe_accuracy", label="probe accuracy (%)", higher_is_better=True)
     revision = " ".join(module.__name__ for module in (sentences, probes))
 
-    corpus: Literal["reviews", "planted"] = lr.option("reviews", "Real sentences, or made ones with a known attribute.")
-    path: str | None = lr.option(None, "The reviews: lines of a sentence, a tab, and 0 or 1. Unset: Amazon and Yelp.")
-    unlabelled_path: str | None = lr.option(None, "More reviews, one a line, for the language model alone.")
-    longest: int = lr.option(160, "Characters of a sentence that are read.", ge=1, le=100_000)
+    corpus: Literal["reviews", "planted"] = lr.option(
+        "reviews", "Real sentences, or made ones with a known attribute.", role="host"
+    )
+    path: str | None = lr.option(
+        None, "The reviews: lines of a sentence, a tab, and 0 or 1. Unset: Amazon and Yelp.", role="host"
+    )
+    unlabelled_path: str | None = lr.option(
+        None, "More reviews, one a line, for the language model alone.", role="host"
+    )
+    longest: int = lr.option(160, "Characters of a sentence that are read.", role="host", ge=1, le=100_000)
 
     def load(self) -> lr.Data:
         parts, unlabelled, files = self._read()

@@ -30,9 +30,15 @@ class Paths(lr.Task):
     metric = lr.Metric(name="ade", label="ADE")
     revision = " ".join(module.__name__ for module in (tracks, windows, networks))
 
-    path: str | None = lr.option(None, "A file of frame, id, x, y, or a folder with one a scene. Unset: ETH and UCY.")
-    test_scene: str | None = lr.option(None, f"A file's name, less its ending. For ETH and UCY: {_PUBLIC_TEST_SCENE}.")
-    frame_step: int | None = lr.option(None, "Frames in one step. Unset: each file's most common gap.", ge=1)
+    path: str | None = lr.option(
+        None, "A file of frame, id, x, y, or a folder with one a scene. Unset: ETH and UCY.", role="host"
+    )
+    test_scene: str | None = lr.option(
+        None, f"A file's name, less its ending. For ETH and UCY: {_PUBLIC_TEST_SCENE}.", role="host"
+    )
+    frame_step: int | None = lr.option(
+        None, "Frames in one step. Unset: each file's most common gap.", role="host", ge=1
+    )
     observed: int = lr.option(8, "Steps that are given.", ge=2, le=1000)
     predicted: int = lr.option(12, "Steps to predict.", ge=1, le=1000)
     pooling: bool = lr.option(True, "Whether a person's cell reads the neighbours'.")

@@ -28,17 +28,23 @@ class Translation(lr.Task):
     # A plugin's name is a digest of its text, so an edit of these files never takes old results.
     revision = " ".join(module.__name__ for module in (corpus, networks, beam))
 
-    path: str | None = lr.option(None, "A folder of train, valid and test files, such as train.de. Unset: Multi30k.")
-    source: str = lr.option("de", "The language to translate from.")
-    target: str = lr.option("en", "The language to translate into.")
-    source_words: int = lr.option(4000, "The size of the source vocabulary.", ge=3)
-    target_words: int = lr.option(2000, "The size of the target vocabulary.", ge=3)
-    longest: int = lr.option(30, "Pairs with more words than this on either side are not trained on.", ge=1)
+    path: str | None = lr.option(
+        None, "A folder of train, valid and test files, such as train.de. Unset: Multi30k.", role="host"
+    )
+    source: str = lr.option("de", "The language to translate from.", role="host")
+    target: str = lr.option("en", "The language to translate into.", role="host")
+    source_words: int = lr.option(4000, "The size of the source vocabulary.", role="host", ge=3)
+    target_words: int = lr.option(2000, "The size of the target vocabulary.", role="host", ge=3)
+    longest: int = lr.option(
+        30, "Pairs with more words than this on either side are not trained on.", role="host", ge=1
+    )
     attention: bool = lr.option(True, "Attend to the source, or read its mean.")
     sampling: float = lr.option(0.0, "Scheduled sampling: the final chance of feeding back a drawn word.", ge=0, le=1)
     sampling_steps: int = lr.option(1000, "Updates over which that chance rises from zero.", ge=1)
-    beam: int = lr.option(4, "The width of the beam.", ge=1, le=256)
-    length_penalty: float = lr.option(1.0, "The exponent of the length penalty; 0 ranks by probability.", ge=0, le=5)
+    beam: int = lr.option(4, "The width of the beam.", role="host", ge=1, le=256)
+    length_penalty: float = lr.option(
+        1.0, "The exponent of the length penalty; 0 ranks by probability.", role="host", ge=0, le=5
+    )
 
     def load(self) -> lr.Data:
         files = {

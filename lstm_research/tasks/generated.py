@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from lstm_research.caching import cached
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
-from lstm_research.errors import UsageError
+from lstm_research.config.schema import Role, option
+from lstm_research.errors import UsageError, suggestion
 from lstm_research.lazy import jax, jnp
 from lstm_research.tasks.task import Batch, Data, Split, Task
 
@@ -27,12 +27,6 @@ _FIXED_SEEDS = {"valid": 2**32 - 1, "test": 2**32 - 2, "train": 2**32 - 3}
 _STEPS_PER_EVALUATION_BATCH = 2**16
 
 
-def padded_length(length: int) -> int:
-    """Rounds up by less than a quarter, to one of four sizes for each doubling."""
-    grain = 1 << max(0, length.bit_length() - 3)
-    return -(-length // grain) * grain
-
-
 def fixed_keys(split: Stream, numbers: Int[Array, " examples"]) -> PRNGKeyArray:
     """The keys of some examples of a set that is the same for every run."""
     stream = jax.random.key(np.uint32(_FIXED_SEEDS[split]))
@@ -42,11 +36,9 @@ def fixed_keys(split: Stream, numbers: Int[Array, " examples"]) -> PRNGKeyArray:
 class GeneratedTask(Task):
     """A subclass writes one `example`. Every run validates and tests on the same examples, whatever its seed."""
 
+    allowed_roles = ("static", "length", "host")
     length_options: ClassVar[tuple[str, ...]] = ()
-    """Options that reach `example` as data, so that nearby lengths share a compiled program.
-
-    Each is a whole number, or a pair of them.
-    """
+    """Names of options to treat as if they were declared with `role="length"`."""
 
     eval_examples: int = option(512, "Examples in the validation set, and in the test set.", ge=1, le=1_000_000)
 
@@ -62,17 +54,21 @@ class GeneratedTask(Task):
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         """One example: a `Batch` without its first axis.
 
-        `sizes` holds the true `length_options`. On `self` they are rounded up, and set the padded shapes.
+        `sizes` holds the true lengths. On `self` they are rounded up, and set the padded shapes.
         """
 
-    def shared_form(self) -> Self:
-        def padded(size: Any) -> Any:
-            return tuple(map(padded_length, size)) if isinstance(size, tuple) else padded_length(size)
-
-        return self.model_copy(update={name: padded(getattr(self, name)) for name in self.length_options})
+    @classmethod
+    def roles(cls) -> Mapping[str, Role]:
+        """The role of each option, with those in `length_options` as lengths."""
+        roles = dict(super().roles())
+        for name in cls.length_options:
+            if name not in roles:
+                raise UsageError(f"length_options names {name!r}, which is not an option; {suggestion(name, roles)}")
+            roles[name] = "length"
+        return roles
 
     def load(self) -> Data:
-        sizes = {name: np.int32(getattr(self, name)) for name in self.length_options}
+        sizes = {name: np.int32(getattr(self, name)) for name, role in self.roles().items() if role == "length"}
         return Data(self.signature(), self.trivial(), train=sizes)
 
     def training_batch(self, train: Sizes, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> Batch:

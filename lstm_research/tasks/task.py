@@ -6,13 +6,13 @@ import abc
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from lstm_research.config.model import Signature
 from lstm_research.config.registry import Registry
-from lstm_research.config.schema import Schema, option
+from lstm_research.config.schema import Role, Schema, option
 from lstm_research.lazy import jax, jnp
 from lstm_research.records.run import Metric
 from lstm_research.tasks.showing import number_label
@@ -66,6 +66,7 @@ class Task(Schema):
     """A task's options and its behaviour. Methods that take or give JAX arrays run inside the compiled program."""
 
     section = "task"
+    allowed_roles: ClassVar[tuple[Role, ...]] = ("static", "host")
     revision: ClassVar[int] = 1
     """Part of a run's identity: raise it when the same options give other numbers."""
     metric: ClassVar[Metric] = Metric(name="loss")
@@ -119,10 +120,6 @@ class Task(Schema):
     def solved(self, valid: Mapping[str, float]) -> bool:
         """Whether validation scores meet the criterion. A task that has one says so in `metric.solved_when`."""
         return False
-
-    def shared_form(self) -> Self:
-        """The task as the compiled program sees it. Runs whose tasks have equal forms can share a program."""
-        return self
 
     def order(self, data: Data, seed: int, steps: range, batch_size: int) -> Int[np.ndarray, "steps batch"]:
         """The training examples of some updates: one shuffle after another, the same for every model."""

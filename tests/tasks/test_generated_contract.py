@@ -40,7 +40,8 @@ def test_every_generated_task_has_a_case():
 @given(seed=st.integers(0, 2**31 - 1), shorter=st.integers(0, 4))
 def test_training_labels_agree_with_a_plain_solver(name, seed, shorter):
     task = make(name)
-    task = task.replace(**{option: 37 - shorter for option in task.length_options if getattr(task, option) == 37})
+    lengths = [option for option, role in task.roles().items() if role == "length"]
+    task = task.replace(**{option: 37 - shorter for option in lengths if getattr(task, option) == 37})
     assert task.shared_form() == make(name).shared_form()
     assert_solved(task, training(task, seed), 8, noisy_targets=name == "two_sequence_3c")
 

@@ -28,7 +28,7 @@ SEPARATORS = {"tab": "\t", "\\t": "\t", "space": "\t"}
 class TextSpelling(Schema):
     section = "task"
 
-    encoding: str = option("utf-8", "The encoding of a text file, such as cp1252 or utf-16.")
+    encoding: str = option("utf-8", "The encoding of a text file, such as cp1252 or utf-16.", role="host")
 
     def check(self) -> None:
         try:
@@ -38,10 +38,16 @@ class TextSpelling(Schema):
 
 
 class TableSpelling(TextSpelling):
-    separator: str | None = option(None, "Between a table's fields: a character, `tab` or `space`. Unset: detected.")
-    quoted: bool | None = option(None, "Whether double quotes enclose fields, or are plain text. Unset: detected.")
-    skip_rows: int | None = option(None, "Lines above the table. Unset: detected.", ge=0, le=1_000_000)
-    header: bool | None = option(None, "Whether a row names the columns; if not, they are 1, 2, ... Unset: detected.")
+    separator: str | None = option(
+        None, "Between a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
+    )
+    quoted: bool | None = option(
+        None, "Whether double quotes enclose fields, or are plain text. Unset: detected.", role="host"
+    )
+    skip_rows: int | None = option(None, "Lines above the table. Unset: detected.", role="host", ge=0, le=1_000_000)
+    header: bool | None = option(
+        None, "Whether a row names the columns; if not, they are 1, 2, ... Unset: detected.", role="host"
+    )
 
     def check(self) -> None:
         super().check()
@@ -55,15 +61,22 @@ class SeriesSpelling(TableSpelling):
         (),
         "The column of dates or step numbers; several, such as `date,hour`, are joined. `rows`: there is none, and "
         "the rows are the steps, oldest first. Unset: the one column of dates.",
+        role="host",
     )
     close_gaps: bool = option(
-        False, "Take each time that occurs as the next step, however far off, as for trading days."
+        False, "Take each time that occurs as the next step, however far off, as for trading days.", role="host"
     )
-    date_format: str | None = option(None, "How dates are spelt, such as %d/%m/%Y. Unset: detected, if unambiguous.")
+    date_format: str | None = option(
+        None, "How dates are spelt, such as %d/%m/%Y. Unset: detected, if unambiguous.", role="host"
+    )
     decimal: Literal["point", "comma"] | None = option(
-        None, "The decimal mark; the other mark and spaces may then group thousands. Unset: detected, if unambiguous."
+        None,
+        "The decimal mark; the other mark and spaces may then group thousands. Unset: detected, if unambiguous.",
+        role="host",
     )
-    missing: Names = option((), "Marks of a missing value, such as -999, besides an empty cell, NA, NaN and null.")
+    missing: Names = option(
+        (), "Marks of a missing value, such as -999, besides an empty cell, NA, NaN and null.", role="host"
+    )
 
 
 READING_OPTIONS = (*SeriesSpelling.model_fields, "inputs")

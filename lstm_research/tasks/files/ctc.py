@@ -37,7 +37,7 @@ class CTC(SequenceTask):
     metric = Metric(name="label_error_rate", label="LER")
     transcribes = True
 
-    unit: Literal["word", "character"] = option("character", "The labels that a transcript is cut into.")
+    unit: Literal["word", "character"] = option("character", "The labels that a transcript is cut into.", role="host")
 
     def strata(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
         return np.zeros(len(examples.inputs), int)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from lstm_research.config.schema import option
 from lstm_research.data import sources
@@ -20,20 +20,16 @@ class FileTask(TextSpelling, Task):
     """Registered under a public data set's name, a subclass reads that set unless it is given a path."""
 
     max_bytes: ClassVar[int] = 2_000_000_000
-    compiled_options: ClassVar[tuple[str, ...]] = ()
-    """The only options that the compiled program reads."""
 
-    path: str | None = option(None, "The data file.")
-    valid_share: float = option(0.15, "The share of the data to validate on.", gt=0, lt=1)
-    test_share: float = option(0.15, "The share of the data to test on.", gt=0, lt=1)
+    name: str = option("", "The task's name.", role="host")
+    path: str | None = option(None, "The data file.", role="host")
+    valid_share: float = option(0.15, "The share of the data to validate on.", role="host", gt=0, lt=1)
+    test_share: float = option(0.15, "The share of the data to test on.", role="host", gt=0, lt=1)
 
     def check(self) -> None:
         super().check()
         if self.valid_share + self.test_share >= 1:
             raise UsageError("task.valid_share and task.test_share leave nothing to train on")
-
-    def shared_form(self) -> Self:
-        return self.model_construct(**{name: getattr(self, name) for name in self.compiled_options})
 
     def cuts(self, size: int) -> tuple[int, int]:
         """Where the validation part and the test part start, among `size` things in order."""

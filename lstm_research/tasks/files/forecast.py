@@ -52,20 +52,25 @@ class Forecast(SeriesSpelling, FileTask):
     """
 
     metric = Metric(name="rmse", label="RMSE")
-    compiled_options = ("window", "horizon", "centre")
 
-    target: Names = option((), "The columns to forecast. Unset: the one column of numbers.")
-    covariates: Names = option((), "Other columns that the model reads, up to the window's last step.")
-    series: Name = option(None, "A column that says which series a row belongs to. One model learns them all.")
+    target: Names = option((), "The columns to forecast. Unset: the one column of numbers.", role="host")
+    covariates: Names = option((), "Other columns that the model reads, up to the window's last step.", role="host")
+    series: Name = option(
+        None, "A column that says which series a row belongs to. One model learns them all.", role="host"
+    )
     window: int = option(48, "Steps that the model reads.", ge=1, le=100_000)
     horizon: int = option(
         1, "Steps to forecast. 0: estimate the window's last step from the covariates alone.", ge=0, le=100_000
     )
-    autoregressive: bool = option(True, "Whether the model reads the targets' own past. It never does at horizon 0.")
+    autoregressive: bool = option(
+        True, "Whether the model reads the targets' own past. It never does at horizon 0.", role="host"
+    )
     centre: bool = option(False, "Measure targets from the window's last value, for series that drift.")
-    season: int | None = option(None, "Steps in a cycle, for the seasonal-naive forecast. Unset: by the dates.", ge=1)
-    valid_from: Name = option(None, "The first time of the validation part, in place of `valid_share`.")
-    test_from: Name = option(None, "The first time of the test part, in place of `test_share`.")
+    season: int | None = option(
+        None, "Steps in a cycle, for the seasonal-naive forecast. Unset: by the dates.", role="host", ge=1
+    )
+    valid_from: Name = option(None, "The first time of the validation part, in place of `valid_share`.", role="host")
+    test_from: Name = option(None, "The first time of the test part, in place of `test_share`.", role="host")
 
     @property
     def reads_targets(self) -> bool:

@@ -111,7 +111,7 @@ class PianoRoll(Task):
 
     metric = Metric(name="loss", label="NLL")
 
-    path: str | None = option(None, "A .mat or .json file of piano rolls. Unset: the public data set.")
+    path: str | None = option(None, "A .mat or .json file of piano rolls. Unset: the public data set.", role="host")
 
     def load(self) -> Data:
         path = sources.existing_file(self.path, MAX_BYTES) if self.path else sources.fetch(PUBLIC[self.name])

@@ -46,16 +46,26 @@ class SequenceTask(TableSpelling, FileTask):
     """Whether a label is a sequence of its own."""
     max_bytes = 4_000_000_000
 
-    test_path: str | None = option(None, "A file of test sequences. Unset: they are drawn from `path`.")
-    inputs: Name = option(None, "The array or column of inputs. Unset: found by a usual name, such as x or text.")
-    label: Name = option(None, "The array or column of labels. Unset: found by a usual name, such as y or label.")
-    split: Name = option(None, "An array or column that says train, valid or test. Unset: `split`, if present.")
-    group: Name = option(None, "An array or column, such as the speaker, whose equal entries stay in one part.")
-    split_seed: int = option(0, "Draws the parts. They are the same for every run's seed.", ge=0)
-    unit: Literal["word", "character"] = option("word", "The steps that a text is cut into.")
-    min_count: int = option(2, "Input symbols that are rarer than this in training read as unknown.", ge=1)
-    vocabulary: int = option(20_000, "The most input symbols to keep, by frequency.", ge=1, le=1_000_000)
-    stack: int = option(1, "Frames of features to join into one step, which shortens sequences.", ge=1, le=1000)
+    test_path: str | None = option(None, "A file of test sequences. Unset: they are drawn from `path`.", role="host")
+    inputs: Name = option(
+        None, "The array or column of inputs. Unset: found by a usual name, such as x or text.", role="host"
+    )
+    label: Name = option(
+        None, "The array or column of labels. Unset: found by a usual name, such as y or label.", role="host"
+    )
+    split: Name = option(
+        None, "An array or column that says train, valid or test. Unset: `split`, if present.", role="host"
+    )
+    group: Name = option(
+        None, "An array or column, such as the speaker, whose equal entries stay in one part.", role="host"
+    )
+    split_seed: int = option(0, "Draws the parts. They are the same for every run's seed.", role="host", ge=0)
+    unit: Literal["word", "character"] = option("word", "The steps that a text is cut into.", role="host")
+    min_count: int = option(2, "Input symbols that are rarer than this in training read as unknown.", role="host", ge=1)
+    vocabulary: int = option(20_000, "The most input symbols to keep, by frequency.", role="host", ge=1, le=1_000_000)
+    stack: int = option(
+        1, "Frames of features to join into one step, which shortens sequences.", role="host", ge=1, le=1000
+    )
 
     @abc.abstractmethod
     def strata(self, examples: Examples) -> Int[np.ndarray, " sequences"]:

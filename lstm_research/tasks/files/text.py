@@ -42,11 +42,10 @@ class Text(FileTask):
 
     metric = Metric(name="bits_per_character", label="bits/char")
     carries_state = True
-    compiled_options = ("window",)
     max_bytes = 1_000_000_000
 
-    valid_share: float = option(0.05, "The share of the text to validate on.", gt=0, lt=1)
-    test_share: float = option(0.05, "The share of the text to test on.", gt=0, lt=1)
+    valid_share: float = option(0.05, "The share of the text to validate on.", role="host", gt=0, lt=1)
+    test_share: float = option(0.05, "The share of the text to test on.", role="host", gt=0, lt=1)
     window: int = option(100, "Characters in an update: how far back gradients reach.", ge=1, le=100_000)
 
     def read(self, path: Path) -> str:

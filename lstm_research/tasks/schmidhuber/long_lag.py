@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.lazy import jax, jnp
 from lstm_research.tasks.generated import MAX_LENGTH
 from lstm_research.tasks.schmidhuber.tolerance import OnlineTask, accuracy_solved_when
@@ -90,13 +90,12 @@ class Lag2c(_LongLag):
 
     metric = accuracy_solved_when("both errors < 0.2 in 10,000 training sequences in a row")
     tolerance = 0.2
-    length_options = ("lag",)
 
-    lag: int = option(100, "Fewest distractors in a sequence; the paper's q.", ge=1, le=MAX_LENGTH)
+    lag: int = option(100, "Fewest distractors in a sequence; the paper's q.", role="length", ge=1, le=MAX_LENGTH)
     alphabet: int = option(100, "Distinct distractors; the paper's p.", ge=1, le=10_000)
 
     def signature(self) -> Signature:
-        steps = self.shared_form().lag + _MOST_EXTRA_DISTRACTORS + 3
+        steps = padded_length(self.lag) + _MOST_EXTRA_DISTRACTORS + 3
         return Signature(
             self.alphabet + 4, 2, tokens=True, per_step=False, causal=False, time_scale=self.lag + 10, max_length=steps
         )

@@ -36,9 +36,8 @@ class _Spikes(ToleranceTask):
 
     metric = accuracy_solved_when("every error < 0.49 in every validation stream")
     tolerance = 0.49
-    length_options = ("interval",)
 
-    interval: int = option(10, "Fewest steps from spike to spike; the paper's F.", ge=2, le=MAX_LENGTH)
+    interval: int = option(10, "Fewest steps from spike to spike; the paper's F.", role="length", ge=2, le=MAX_LENGTH)
     delays: int = option(2, "Distinct delays: 0, 1 and so on.", ge=2, le=1000)
     spikes: int = option(10, "Spikes in a stream.", ge=1, le=MAX_LENGTH)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.lazy import jax, jnp
 from lstm_research.tasks.generated import MAX_LENGTH
 from lstm_research.tasks.schmidhuber.tolerance import ToleranceTask
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 class StretchedTask(ToleranceTask):
-    length_options = ("length",)
-
-    length: int = option(100, "Fewest steps, the paper's T. The most are a tenth more.", ge=20, le=MAX_LENGTH)
+    length: int = option(
+        100, "Fewest steps, the paper's T. The most are a tenth more.", role="length", ge=20, le=MAX_LENGTH
+    )
 
     def answering(self, inputs: int, outputs: int, tokens: bool = False) -> Signature:
-        steps = self.shared_form().length * 11 // 10
+        steps = padded_length(self.length) * 11 // 10
         return Signature(
             inputs, outputs, tokens, per_step=False, causal=False, time_scale=self.length, max_length=steps
         )

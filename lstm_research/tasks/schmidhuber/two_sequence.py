@@ -38,7 +38,9 @@ class TwoSequence3a(StretchedTask):
 
     eval_examples: int = option(256, "Examples in the validation set, and in the test set.", ge=1, le=1_000_000)
     informative: int = option(3, "Values at the start that tell the class; the paper's N.", ge=1)
-    criterion: Literal["st1", "st2"] = option("st2", "`st1` counts wrong sequences; `st2` also limits the mean error.")
+    criterion: Literal["st1", "st2"] = option(
+        "st2", "`st1` counts wrong sequences; `st2` also limits the mean error.", role="host"
+    )
 
     def check(self) -> None:
         if self.informative > self.length:

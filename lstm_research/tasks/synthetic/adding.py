@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.lazy import jax, jnp
 from lstm_research.records.run import Metric
 from lstm_research.tasks.generated import MAX_LENGTH, GeneratedTask
@@ -23,12 +23,11 @@ class Adding(GeneratedTask):
     """As in Arjovsky, Shah and Bengio (2016): values from U[0, 1], one marked in each half; the target is their sum."""
 
     metric = Metric(name="loss", label="MSE", solved_when="MSE < 0.01")
-    length_options = ("lag",)
 
-    lag: int = option(100, "Steps in a sequence.", ge=2, le=MAX_LENGTH)
+    lag: int = option(100, "Steps in a sequence.", role="length", ge=2, le=MAX_LENGTH)
 
     def signature(self) -> Signature:
-        return Signature(2, 1, per_step=False, causal=False, time_scale=self.lag, max_length=self.shared_form().lag)
+        return Signature(2, 1, per_step=False, causal=False, time_scale=self.lag, max_length=padded_length(self.lag))
 
     def trivial(self) -> Mapping[str, float]:
         return {"loss": 2 / 12}  # the variance of two uniform values

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.lazy import jax, jnp, optax
 from lstm_research.tasks.generated import MAX_LENGTH
 from lstm_research.tasks.symbols import SymbolTask
@@ -33,14 +33,12 @@ class Copy(SymbolTask):
     the accuracy counts the recalled symbols alone.
     """
 
-    length_options = ("lag",)
-
-    lag: int = option(100, "Steps from the last symbol to the cue.", ge=1, le=MAX_LENGTH)
+    lag: int = option(100, "Steps from the last symbol to the cue.", role="length", ge=1, le=MAX_LENGTH)
     symbols: int = option(10, "Symbols to recall.", ge=1, le=1000)
     alphabet: int = option(8, "Distinct symbols.", ge=2, le=10_000)
 
     def signature(self) -> Signature:
-        steps = self.shared_form().lag + 2 * self.symbols
+        steps = padded_length(self.lag) + 2 * self.symbols
         return Signature(
             self.alphabet + 2, self.alphabet + 1, tokens=True, time_scale=3 * self.lag // 2, max_length=steps
         )
@@ -79,7 +77,7 @@ class VariableCopy(Copy):
     So a model cannot answer by counting steps. Blanks after the recall keep the length the same.
     """
 
-    lag: int = option(100, "Most steps from the last symbol to the cue.", ge=1, le=MAX_LENGTH)
+    lag: int = option(100, "Most steps from the last symbol to the cue.", role="length", ge=1, le=MAX_LENGTH)
 
     def signature(self) -> Signature:
         return dataclasses.replace(super().signature(), time_scale=self.lag)
@@ -97,7 +95,7 @@ class SelectiveCopy(Copy):
     Only the steps with a cue are scored. Their size is lag=4080, symbols=16, alphabet=14.
     """
 
-    lag: int = option(100, "Blanks among which the symbols lie.", ge=1, le=MAX_LENGTH)
+    lag: int = option(100, "Blanks among which the symbols lie.", role="length", ge=1, le=MAX_LENGTH)
 
     def trivial(self) -> Mapping[str, float]:
         return self.guessing(self.alphabet)
@@ -121,9 +119,9 @@ class BitCopy(RangedTask):
     The targets of those last steps are the vectors. Lengths count vectors. Loss and accuracy are means over bits.
     """
 
-    train_lengths: LengthRange = option((1, 20), "Fewest and most vectors in training.")
-    valid_lengths: LengthRange = option((1, 20), "Fewest and most vectors in validation.")
-    test_lengths: LengthRange = option((1, 20), "Fewest and most vectors in the test.")
+    train_lengths: LengthRange = option((1, 20), "Fewest and most vectors in training.", role="length")
+    valid_lengths: LengthRange = option((1, 20), "Fewest and most vectors in validation.", role="length")
+    test_lengths: LengthRange = option((1, 20), "Fewest and most vectors in the test.", role="length")
     bits: int = option(8, "Bits in a vector.", ge=1, le=1000)
 
     def signature(self) -> Signature:

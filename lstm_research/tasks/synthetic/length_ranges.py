@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp
-from lstm_research.tasks.generated import MAX_LENGTH, padded_length
+from lstm_research.tasks.generated import MAX_LENGTH
 from lstm_research.tasks.symbols import SymbolTask
 from lstm_research.tasks.task import Batch, Sums
 
@@ -19,20 +19,20 @@ if TYPE_CHECKING:
     from lstm_research.tasks.generated import Sizes, Stream
 
 LengthRange = tuple[int, int]
+RANGE_OPTIONS = ("train_lengths", "valid_lengths", "test_lengths")
 
 
 class RangedTask(SymbolTask):
     """Each split draws its lengths evenly from a range of its own, and accuracy is also recorded by length."""
 
-    length_options = ("train_lengths", "valid_lengths", "test_lengths")
     shortest: ClassVar[int] = 1
 
-    train_lengths: LengthRange = option((2, 40), "Shortest and longest sequence in training.")
-    valid_lengths: LengthRange = option((41, 64), "Shortest and longest sequence in validation.")
-    test_lengths: LengthRange = option((65, 256), "Shortest and longest sequence in the test.")
+    train_lengths: LengthRange = option((2, 40), "Shortest and longest sequence in training.", role="length")
+    valid_lengths: LengthRange = option((41, 64), "Shortest and longest sequence in validation.", role="length")
+    test_lengths: LengthRange = option((65, 256), "Shortest and longest sequence in the test.", role="length")
 
     def check(self) -> None:
-        for name in self.length_options:
+        for name in RANGE_OPTIONS:
             low, high = getattr(self, name)
             if not self.shortest <= low <= high <= MAX_LENGTH:
                 raise UsageError(
@@ -41,7 +41,7 @@ class RangedTask(SymbolTask):
 
     def longest(self, split: Stream | None = None) -> int:
         """The padded length of a split, or of any."""
-        names = [f"{split}_lengths"] if split else self.length_options
+        names = [f"{split}_lengths"] if split else RANGE_OPTIONS
         return max(padded_length(getattr(self, name)[1]) for name in names)
 
     def draw_length(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Int[Array, ""]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lstm_research.config.model import Signature
-from lstm_research.config.schema import option
+from lstm_research.config.schema import option, padded_length
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp
 from lstm_research.tasks.generated import MAX_LENGTH
@@ -28,9 +28,7 @@ class AssociativeRecall(SymbolTask):
     100,000, and the default vocabulary is 64, where Beck et al. (2024) take 8,192.
     """
 
-    length_options = ("length",)
-
-    length: int = option(64, "Steps in a sequence.", ge=4, le=MAX_LENGTH)
+    length: int = option(64, "Steps in a sequence.", role="length", ge=4, le=MAX_LENGTH)
     pairs: int = option(4, "Keys, each with its value and one query.", ge=1)
     vocabulary: int = option(64, "Distinct symbols: zero, keys and values.", ge=4, le=65_536, multiple_of=2)
     power: float = option(0.01, "Spread of the queries: near 0 they come early, and at 1 evenly.", gt=0, le=1)
@@ -42,7 +40,7 @@ class AssociativeRecall(SymbolTask):
             raise UsageError(f"task.pairs={self.pairs} needs a task.vocabulary of at least {2 * self.pairs + 2}")
 
     def signature(self) -> Signature:
-        steps = self.shared_form().length
+        steps = padded_length(self.length)
         return Signature(self.vocabulary, self.vocabulary, tokens=True, time_scale=self.length, max_length=steps)
 
     def trivial(self) -> Mapping[str, float]:

@@ -17,7 +17,7 @@ from lstm_research.config.schema import option
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp
 from lstm_research.records.run import Metric
-from lstm_research.tasks.synthetic.length_ranges import RangedTask
+from lstm_research.tasks.synthetic.length_ranges import RANGE_OPTIONS, RangedTask
 from lstm_research.tasks.task import Batch, Data, Sums, register_task
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class ModularArithmetic(_Modular):
 
     def check(self) -> None:
         super().check()
-        for name in self.length_options:
+        for name in RANGE_OPTIONS:
             low, high = getattr(self, name)
             if low == high and low % 2 == 0:
                 raise UsageError(f"task.{name}=[{low}, {high}] holds no odd length, and an expression's length is odd")
