@@ -9,7 +9,7 @@ from flax import nnx
 from lstm_research.config.model import MODELS, Model
 from lstm_research.errors import UsageError
 from lstm_research.network.sizing import solve_width
-from lstm_research.network.weights import count_params
+from lstm_research.network.weights import abstract_module, count_params
 from lstm_research.nn.stack import Stack
 
 
@@ -39,8 +39,8 @@ def layer(name: str, in_features: int, hidden: int | None = None, *, rngs: nnx.R
             raise UsageError(f"{option} is an option of a network on a task; a layer takes and gives features")
 
     def count(candidate: Model) -> int:
-        shapes = nnx.eval_shape(lambda: Stack(candidate, int(in_features), rngs=nnx.Rngs(0), keep_rngs=False))
-        return count_params(nnx.state(shapes))
+        _, shapes = abstract_module(lambda: Stack(candidate, int(in_features), rngs=nnx.Rngs(0), keep_rngs=False))
+        return count_params(shapes)
 
     if model.params is not None:
         if hidden is not None:

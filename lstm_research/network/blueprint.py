@@ -14,7 +14,7 @@ from lstm_research.caching import cached
 from lstm_research.config.model import Model
 from lstm_research.config.signature import Signature
 from lstm_research.network.network import Network
-from lstm_research.network.weights import Params, flat_params, set_params, with_params
+from lstm_research.network.weights import Params, abstract_module, flat_params, set_params, with_params
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout, rates_of
 from lstm_research.nn.parameters import without_draws
 
@@ -79,7 +79,7 @@ class Blueprint:
 
 @cached("model", 1024)
 def _abstract(blueprint: Blueprint) -> tuple[nnx.GraphDef[Network], nnx.State]:
-    return nnx.split(nnx.eval_shape(lambda: blueprint.build(nnx.Rngs(0))))
+    return abstract_module(lambda: blueprint.build(nnx.Rngs(0)))
 
 
 @cached("model", 4096)

@@ -14,7 +14,7 @@ from lstm_research.caching import cached
 from lstm_research.config.model import MAX_WIDTH, Model
 from lstm_research.errors import UsageError
 from lstm_research.network.blueprint import Blueprint
-from lstm_research.network.weights import count_params, trainable
+from lstm_research.network.weights import Module, count_params, trainable
 from lstm_research.nn.adapter import Adapter
 from lstm_research.nn.layer import Layer
 from lstm_research.nn.parts import CausalConv
@@ -90,12 +90,14 @@ def measure(blueprint: Blueprint) -> dict[str, float]:
 def _sizes(blueprint: Blueprint) -> dict[str, int]:
     structure, shapes = blueprint.abstract()
     network, length = nnx.merge(structure, shapes), blueprint.signature.length
-    modules = [module for _, module in nnx.iter_modules(network)]
-    layers = [layer for module in modules if isinstance(module, Stack) for layer in module.layers]
-    # Our own modules multiply by each matrix once a step. A user's may do anything, so there we count.
-    users = [module for module in modules if isinstance(module, Adapter)]
+    layers = [layer for stack in _modules(network, Stack) for layer in stack.layers]
     multiplications = _matrix_weights(network) + sum(layer.memory_products(length) for layer in layers)
-    multiplications += sum(_counted(adapter, length) - _matrix_weights(adapter) for adapter in users)
+    # Our own modules multiply by each matrix once a step. A user's may do anything, so there we count.
+    for number, adapter in enumerate(_modules(network, Adapter)):
+        x = jax.ShapeDtypeStruct((1, length, adapter.in_features), "float32")
+        program = jax.make_jaxpr(functools.partial(_call_adapter, structure, number))(shapes, x)
+        multiplications += round(_multiplications(program.jaxpr) / length) - _matrix_weights(adapter)
+        multiplications += sum(conv.steps * conv.width for conv in _modules(adapter, CausalConv))
     return {
         "params": count_params(shapes),
         "state_size": sum(_state_size(layer, length) for layer in layers),
@@ -115,13 +117,12 @@ def _state_size(layer: Layer, length: int) -> int:
     return sum(math.prod(length - 1 if size is None else size for size in shape) for shape in shapes)
 
 
-def _counted(adapter: Adapter, length: int) -> int:
-    """The multiplications in a step of a user's module, on average over the longest sequence."""
-    structure, shapes = nnx.split(adapter)
-    x = jax.ShapeDtypeStruct((1, length, adapter.in_features), "float32")
-    program = jax.make_jaxpr(lambda shapes, x: nnx.merge(structure, shapes)(x, None))(shapes, x)
-    filters = [module for _, module in nnx.iter_modules(adapter) if isinstance(module, CausalConv)]
-    return round(_multiplications(program.jaxpr) / length) + sum(conv.steps * conv.width for conv in filters)
+def _modules(root: nnx.Module, kind: type[Module]) -> list[Module]:
+    return [module for _, module in nnx.iter_modules(root) if isinstance(module, kind)]
+
+
+def _call_adapter(structure: nnx.GraphDef[Any], number: int, arrays: nnx.State, x: jax.Array) -> Any:
+    return _modules(nnx.merge(structure, arrays), Adapter)[number](x, None)
 
 
 def _multiplications(jaxpr: Any) -> int:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +48,19 @@ def with_params(structure: nnx.GraphDef[Module], shapes: nnx.State, params: Para
 
     values = [value(path, leaf) for path, leaf in nnx.to_flat_state(shapes)]
     return nnx.merge(structure, jax.tree.unflatten(jax.tree.structure(shapes), values))
+
+
+def abstract_module(build: Callable[[], Module]) -> tuple[nnx.GraphDef[Module], nnx.State]:
+    """A module's structure and the shapes of its arrays. `nnx.eval_shape` would leak those outside a variable."""
+    structures = []
+
+    def arrays() -> nnx.State:
+        structure, state = nnx.split(build())
+        structures.append(structure)
+        return state
+
+    shapes = jax.eval_shape(arrays)
+    return structures[0], shapes
 
 
 def set_params(module: nnx.Module, params: Params) -> None:
