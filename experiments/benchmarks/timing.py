@@ -7,7 +7,6 @@ import timeit
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import llvmlite.binding as llvm
 import loky
 from llvmlite import ir
 
@@ -90,9 +89,7 @@ def peak_gflops() -> float:
         (data + (i * columns + column) * emit.lanes).store(total)
     emit.builder.ret_void()
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine.target())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine.compile(str(module))))
-    engine.finalize_object()
+    engine = machine.load(machine.compile(str(module)))
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(engine.get_function_address("spin"))
     zeros, turns = (ctypes.c_float * (rows * columns * emit.lanes))(), 20_000_000
     return 2 * len(zeros) * turns / min(timeit.repeat(lambda: spin(zeros, turns), number=1, repeat=5)) / 1e9

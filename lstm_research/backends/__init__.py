@@ -1,1 +1,5 @@
-"""Ways to run a cell over time."""
+"""Ways to run a cell over time.
+
+`dispatch` chooses between `scan`, the reference, and the kernel in `cpu`, which is written with `llvm`. `compiling`,
+`cache` and `varying` serve any compiled program.
+"""

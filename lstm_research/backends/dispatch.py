@@ -1,8 +1,8 @@
-"""The one entry to the back ends: checks the arguments, and chooses."""
+"""The one entry to the back ends: it checks the arguments, and chooses a back end from a table."""
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,34 +11,55 @@ from jaxtyping import Array, Float
 from lstm_research import caching
 from lstm_research.backends import scan
 from lstm_research.backends.compiling import nested_jit
-from lstm_research.backends.cpu import call as fused
+from lstm_research.backends.cpu import call as cpu
 from lstm_research.backends.scan import Inputs, Lengths
 from lstm_research.backends.varying import vary_together
 from lstm_research.errors import UsageError
 from lstm_research.recurrence.description import Recurrence, Values, Weights
-from lstm_research.recurrence.graph import UnsupportedError
+
+
+class Backend(NamedTuple):
+    """One way to run a recurrence."""
+
+    name: str
+    """The value of the option `backend` that asks for it."""
+    platform: str | None
+    """Where it runs, as `jax.default_backend` names it. None means anywhere."""
+    branch: str
+    """The same, as `jax.lax.platform_dependent` names it: that takes `cuda` and not `gpu`."""
+    refusal: Callable[[Recurrence, tuple[int, ...], str], str | None]
+    """Why it cannot run a cell at (batch, hidden) with arrays of a dtype, or None if it can."""
+    run: Callable[[Recurrence, Weights, Inputs, Values, Lengths | None], tuple[Array, Values]]
+
+
+BACKENDS = (
+    Backend("fused", "cpu", "cpu", cpu.refusal, cpu.run),
+    Backend("scan", None, "default", lambda recurrence, shape, dtype: None, scan.run),
+)
+"""In order of preference: `auto` takes the first that runs on the platform and does not refuse the cell."""
 
 
 def dtype_of(arrays: Any) -> str:
-    """The dtype of a tree's arrays, as `resolve` takes it. Several are joined, and so match none."""
+    """The dtype of a tree's arrays, as `resolve` takes it. Mixed dtypes are joined into a name that no kernel takes."""
     return "/".join(sorted({leaf.dtype.name for leaf in jax.tree.leaves(arrays)}))
 
 
 def resolve(recurrence: Recurrence, shape: tuple[int, ...], backend: str, dtype: str, platform: str) -> str:
     """The back end, `scan` or `fused`, that `run` takes on `platform` at (batch, hidden), with matrices of `dtype`."""
-    if backend == "scan":
-        return "scan"
-    try:
-        if platform != "cpu":
-            raise UnsupportedError(f"the kernel is for CPUs, and this is a {platform}")
-        if dtype != "float32":
-            raise UnsupportedError(f"the kernel computes in float32, not {dtype}")
-        fused.lower(recurrence, shape)
-    except UnsupportedError as reason:
-        if backend == "fused":
-            raise UsageError(f"backend=fused cannot run this model: {reason}; use backend=auto") from None
-        return "scan"
-    return "fused"
+    return _candidates(recurrence, shape, backend, dtype, platform)[0].name
+
+
+def _candidates(
+    recurrence: Recurrence, shape: tuple[int, ...], backend: str, dtype: str, platform: str | None
+) -> list[Backend]:
+    """The back ends that `backend` allows and that can run the cell, best first. With no `platform`, on any."""
+    allowed = [row for row in BACKENDS if backend in ("auto", row.name)]
+    present = [row for row in allowed if platform is None or row.platform in (None, platform)]
+    reasons = [row.refusal(recurrence, shape, dtype) for row in present]
+    if None not in reasons:
+        reason = reasons[0] if reasons else f"there is no such back end for a {platform or 'device of any kind'}"
+        raise UsageError(f"backend={backend} cannot run this model: {reason}; use backend=auto")
+    return [row for row, reason in zip(present, reasons, strict=True) if reason is None]
 
 
 @functools.partial(nested_jit, static_argnames=("recurrence", "backend"))
@@ -63,14 +84,16 @@ def _run_checked(
     recurrence: Recurrence, backend: str, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
     arguments = vary_together((weights, inputs, state, lengths))
-    dtype = dtype_of((weights, inputs, state))
-    empty = any(x.size == 0 for x in inputs.values())
-    on_scan, on_kernel = functools.partial(scan.run, recurrence), functools.partial(fused.run, recurrence)
-    if empty or resolve(recurrence, state["h"].shape, backend, dtype, "cpu") == "scan":
-        return on_scan(*arguments)
-    if backend == "fused":
-        return on_kernel(*arguments)
-    return jax.lax.platform_dependent(*arguments, cpu=on_kernel, default=on_scan)
+    if any(x.size == 0 for x in inputs.values()):
+        return scan.run(recurrence, *arguments)
+    # The platform is not known until the program is lowered, so the program gets the best back end for each.
+    branches: dict[str, Callable[..., Any]] = {}
+    for row in _candidates(recurrence, state["h"].shape, backend, dtype_of((weights, inputs, state)), None):
+        branches.setdefault(row.branch, functools.partial(row.run, recurrence))
+    if len(branches) == 1:
+        (only,) = branches.values()
+        return only(*arguments)
+    return jax.lax.platform_dependent(*arguments, **branches)
 
 
 def _check_shapes(

@@ -1,13 +1,14 @@
 """A recurrence under `lax.scan`: the reference, and the path on a GPU or TPU."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from lstm_research.recurrence.description import Net, Recurrence, Values, Weights
+from lstm_research.recurrence.description import Recurrence, Values, Weights
+from lstm_research.recurrence.wiring import Matmul, plan_matmuls
 
 Inputs = Mapping[str, Float[Array, "batch time _features"]]
 """A recurrence's inputs, each with a width of its own, and its noise, which is as wide as the state."""
@@ -19,16 +20,14 @@ def product_precision() -> jax.lax.Precision | None:
     return None if jax.default_matmul_precision.value else jax.lax.Precision.HIGHEST
 
 
-class _Products:
-    """The matrix products of some nets: one product for each source, with the nets' matrices side by side."""
+class _Matmuls:
+    """Some of a recurrence's matmuls. Those that share a source, as an input's do across stages, become one."""
 
-    def __init__(self, recurrence: Recurrence, weights: Weights, nets: Sequence[Net], from_inputs: bool) -> None:
-        self._detached = recurrence.detached
+    def __init__(self, matmuls: Iterable[Matmul], weights: Weights, detached: tuple[str, ...]) -> None:
+        self._detached = detached
         self._fed: dict[str, list[str]] = {}
-        for net in nets:
-            for source in net.sources:
-                if (source in recurrence.inputs) == from_inputs:
-                    self._fed.setdefault(source, []).append(net.name)
+        for matmul in matmuls:
+            self._fed.setdefault(matmul.source, []).extend(net for _, net in matmul.fed)
         self._matrices = {
             source: jnp.concatenate([weights.matrices[net][source] for net in fed], axis=-1)
             for source, fed in self._fed.items()
@@ -69,8 +68,17 @@ def trace(
 
     # Padding may hold NaN, and NaN times a zero gradient would still reach the weights.
     inputs = {name: where_active(active, x, 0) for name, x in inputs.items()}
-    projected = _Products(recurrence, weights, recurrence.nets, from_inputs=True).add_to({}, inputs, dtype)
-    products = [_Products(recurrence, weights, stage.nets, from_inputs=False) for stage in recurrence.stages]
+    plan = plan_matmuls(stage.nets for stage in recurrence.stages)
+    # The inputs of all steps are projected in one large matmul, before the loop.
+    projection = _Matmuls(
+        [matmul for matmul in plan if matmul.source in recurrence.inputs], weights, recurrence.detached
+    )
+    projected = projection.add_to({}, inputs, dtype)
+    recurrent = [matmul for matmul in plan if matmul.source not in recurrence.inputs]
+    matmuls_by_stage = [
+        _Matmuls([matmul for matmul in recurrent if matmul.stage == stage], weights, recurrence.detached)
+        for stage in range(len(recurrence.stages))
+    ]
     noise = {name: jax.lax.stop_gradient(inputs[name]).astype(dtype) for name in recurrence.noise}
     biases = {name: bias[None] for name, bias in weights.biases.items()}
     units = {name: jnp.broadcast_to(value, shape) for name, value in weights.units.items()}
@@ -83,11 +91,11 @@ def trace(
             """A step may be 0/0 on padding, and the NaN in its gradient must not come back from there."""
             return where_active(active, value, jax.lax.stop_gradient(value)) if jnp.ndim(value) == 2 else value
 
-        for stage, product in zip(recurrence.stages, products, strict=True):
+        for stage, matmuls in zip(recurrence.stages, matmuls_by_stage, strict=True):
             prev = {**state, **results}
             # On padding an earlier stage may give NaN, which a matmul would pass to the gradient of its matrix.
             masked = {name: where_active(active, value, 0) for name, value in results.items()}
-            totals = product.add_to(totals, {**state, **masked}, dtype)
+            totals = matmuls.add_to(totals, {**state, **masked}, dtype)
             nets = {net.name: totals[net.name] if net.sources else jnp.zeros(shape, dtype) for net in stage.nets}
             nets |= {net.name: nets[net.name] + biases[net.name] for net in stage.nets if net.bias}
             results = {**results, **stage.pointwise(*jax.tree.map(fenced, (nets, prev, {**units, **noise})))}

@@ -9,22 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from lstm_research.backends.llvm.vector_math import COSTLY, OPERATIONS
 from lstm_research.caching import cached
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
-# A function that mixes rows or units shows a primitive that is in neither this set nor the kernel's.
-_OTHER_POINTWISE = {
+COSTLY = frozenset({"exp", "expm1", "log", "log1p", "logistic", "tanh"})
+"""The operations whose results are cheaper to store for the backward pass than to compute again."""
+POINTWISE = COSTLY | {
+    *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp", "rem"),
+    *("square", "one_minus_square", "sqrt", "rsqrt", "cbrt", "integer_pow", "pow", "exp2"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "is_finite", "and", "or", "not", "select_n", "to_float"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("pow", "exp2", "cbrt", "erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round", "rem", "clamp"),
+    *("erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round"),
 }
+"""The operations that a graph may hold: JAX's elementwise primitives, and `to_float` for a boolean as 0 or 1.
+
+A function that mixes rows or units uses a primitive that is not here. Each kernel says which of these it implements.
+"""
 _LOGICAL = {"and", "or", "not", "select_n"}
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 _IDENTITIES = {"copy", "stop_gradient", "pvary"}
 
 
 class UnsupportedError(Exception):
-    """The kernel cannot run this; `scan` can."""
+    """A kernel cannot run this cell, although `scan` can. The message is the reason."""
 
 
 class Node(NamedTuple):
@@ -153,7 +160,7 @@ def _trace_stage(
         for name, node in gradients[kind].items()
         if kind == "net" or (kind, name) in read
     )
-    # Storing a costly result is cheaper than computing it again; everything else is recomputed.
+    # A net would take a matmul to compute again. Everything that is not stored is recomputed.
     storable = [index for index in forward if nodes[index].op in COSTLY or nodes[index].op == "net"]
     backward = reachable(nodes, (node for _, _, node in wanted), stop_at=storable)
     saved = tuple(index for index in storable if index in backward)
@@ -201,7 +208,7 @@ class GraphBuilder:
             return [args[0]]
         if name == "convert_element_type" and result.dtype == np.float32:
             return [self.add(Node("to_float", args)) if equation.invars[0].aval.dtype == bool else args[0]]
-        if name not in OPERATIONS and name not in _OTHER_POINTWISE:
+        if name not in POINTWISE:
             raise UnsupportedError(f"its step uses the primitive `{name}`")
         if name not in _LOGICAL and any(operand.aval.dtype == bool for operand in equation.invars):
             if name not in ("max", "min", "add", "mul"):

@@ -1,10 +1,13 @@
 """Recurrences with random weights, and a comparison of the two back ends on them."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from lstm_research.backends import dispatch
+from lstm_research.backends.cpu import call, targets
 from lstm_research.config.model import MODELS
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Weights
 
@@ -63,6 +66,14 @@ def arguments(recurrence, batch, steps, features, hidden, seed=0):
     inputs |= {name: rng.random((batch, steps, hidden), np.float32) for name in recurrence.uniform_noise}
     inputs |= {name: draw(batch, steps, hidden) for name in recurrence.normal_noise}
     return weights, inputs, {name: 0.5 + abs(draw(batch, hidden, scale=0.3)) for name in recurrence.state}
+
+
+def targets_of(recurrence, weights, inputs, state):
+    """The recording and the backward kernel that a gradient needs. Neither is compiled."""
+    gradient = jax.grad(lambda weights, inputs: call.run(recurrence, weights, inputs, state, None)[0].sum(), (0, 1))
+    with mock.patch.object(targets, "_register", return_value="never_run") as register:
+        jax.eval_shape(gradient, weights, inputs)
+    return [registered.args[0] for registered in register.call_args_list]
 
 
 def objective(recurrence, backend):

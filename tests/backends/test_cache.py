@@ -18,15 +18,15 @@ def cache_in(monkeypatch):
 def test_a_kernel_is_compiled_once_unless_its_file_is_damaged(tmp_path, cache_in, monkeypatch):
     cache_in(tmp_path)
     written, source = [], targets.source
-    monkeypatch.setattr(targets, "source", lambda *key: written.append(key) or source(*key))
+    monkeypatch.setattr(targets, "source", lambda target: written.append(target) or source(target))
     recurrence = cases.recurrence("rnn")
     call.run(recurrence, *cases.arguments(recurrence, 3, 17, 61, 2), None)
     (file,) = tmp_path.glob("*/kernels/*")
-    code = targets._object_code(file.name, *written[0])
+    code = targets._object_code(file.name, written[0])
     assert len(written) == 1
 
     file.write_bytes(file.read_bytes()[:-1])
-    assert targets._object_code(file.name, *written[0]) == code
+    assert targets._object_code(file.name, written[0]) == code
     assert len(written) == 2
 
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lstm_research.backends import dispatch
+from lstm_research.backends import dispatch, scan
 from lstm_research.backends.cpu import abi
 from lstm_research.errors import UsageError
 from lstm_research.recurrence.description import Net, Recurrence, Stage
@@ -19,6 +19,30 @@ def uses_kernel(recurrence, *arguments):
 def test_auto_takes_the_kernel_on_a_cpu():
     assert uses_kernel(LSTM, *cases.arguments(LSTM, 2, 3, 4, 5))
     assert [dispatch.resolve(LSTM, (2, 5), "auto", "float32", on) for on in ("cpu", "gpu")] == ["fused", "scan"]
+
+
+def test_a_kernel_for_another_platform_is_one_more_row(monkeypatch):
+    with pytest.raises(UsageError, match="backend=fused cannot run this model: there is no such back end for a gpu"):
+        dispatch.resolve(LSTM, (2, 5), "fused", "float32", "gpu")
+
+    def refusal(recurrence, shape, dtype):
+        return "it is too wide" if shape[1] > 5 else None
+
+    def marked_scan(*arguments):
+        y, state = scan.run(*arguments)
+        return jnp.cos(y), state
+
+    row = dispatch.Backend("fused", "gpu", "cuda", refusal, marked_scan)
+    monkeypatch.setattr(dispatch, "BACKENDS", (row, *dispatch.BACKENDS))
+    assert [dispatch.resolve(LSTM, (2, hidden), "auto", "float32", "gpu") for hidden in (5, 6)] == ["fused", "scan"]
+    with pytest.raises(UsageError, match="it is too wide"):
+        dispatch.resolve(LSTM, (2, 6), "fused", "float32", "gpu")
+
+    recurrence = one_stage(lambda n, prev: {"h": n})  # its own, so that no other test meets this program
+    traced = dispatch.run.trace(recurrence, *cases.arguments(recurrence, 2, 3, 1, 3), None, "auto")
+    for platform in ("cpu", "cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert ("@lstm_research_" in text, "cosine" in text) == (platform == "cpu", platform == "cuda")
 
 
 @pytest.mark.parametrize(

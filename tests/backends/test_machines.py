@@ -1,10 +1,9 @@
 """The kernel on other processors than this one."""
 
-import jax
 import numpy as np
 import pytest
 
-from lstm_research.backends.cpu import call, machine, targets
+from lstm_research.backends.cpu import machine, targets
 from tests.backends import cases
 
 HOST = machine.host()
@@ -26,18 +25,12 @@ def test_narrower_x86_code_matches_scan(monkeypatch, cpu, features, lanes, name,
     "triple, cpu", [("aarch64-unknown-linux-gnu", "neoverse-n1"), ("arm64-apple-darwin", "apple-m1")]
 )
 def test_arm_code_compiles(monkeypatch, triple, cpu):
-    arm, objects = machine.Machine(triple, cpu, "+neon"), []
-
-    def compile_only(layout, arguments, results):
-        objects.append(arm.compile(targets.source(layout, arguments, results)))
-        return "never_run"
-
+    arm = machine.Machine(triple, cpu, "+neon")
     monkeypatch.setattr(machine, "host", lambda: arm)
     monkeypatch.setattr(machine, "threads", lambda: 2)
-    monkeypatch.setattr(targets, "_register", compile_only)
     recurrence = cases.recurrence("peephole")
-    weights, inputs, state = cases.arguments(recurrence, 16, 70, 5, 51)
-    jax.eval_shape(jax.grad(lambda w, x: call.run(recurrence, w, x, state, None)[0].sum(), (0, 1)), weights, inputs)
+    kernels = cases.targets_of(recurrence, *cases.arguments(recurrence, 16, 70, 5, 51))
+    objects = [arm.compile(targets.source(target)) for target in kernels]
     assert (arm.lanes, arm.registers, len(objects)) == (4, 32, 2)
     for code in objects:
         elf_aarch64, mach_o_arm64 = code[18:20] == b"\xb7\x00", code[4:8] == b"\x0c\x00\x00\x01"

@@ -1,20 +1,23 @@
 """A kernel as a handler for XLA's foreign function interface (xla/ffi/api/c_api.h), on one thread or several."""
 
+import ctypes
 import functools
 import mmap
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 
 from lstm_research.backends.cpu.layout import Key, Layout
-from lstm_research.backends.llvm.emitter import INT32, INT64, POINTER, Emitter, Index, Pointer, as_value
+from lstm_research.backends.llvm.emitter import INT32, INT64, POINTER, Condition, Emitter, Index, Pointer, as_value
 
 KNOWN_VERSIONS = ((0, 3), (0, 4), (0, 5), (0, 6))
-HANDLER = "handler"
+_HANDLER = "handler"
 
 # Byte offsets in the structs of those versions, on a 64-bit machine.
 _FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT, _FRAME_ARGUMENTS, _FRAME_RESULTS = 8, 16, 24, 72, 112
@@ -26,7 +29,6 @@ _API_DESTROY_ERROR, _API_SCHEDULE = 64, 136
 _JOB_FRAME, _JOB_NEXT_PART, _JOB_PARTS_DONE, _JOB_OWNERS, _JOB_SIZE = 0, 8, 16, 24, 32
 
 _SHARED_BY_PARTS = ("matrix", "per_unit")
-_SEQUENCES = (("y",), ("d_y",))  # each kernel has one of these, shaped (parts, rows, steps, hidden)
 _LARGE_BUFFER, _MADV_HUGEPAGE = 1 << 19, 14
 
 Body = Callable[[Emitter, Mapping[Key, Pointer], Index], None]
@@ -63,8 +65,13 @@ class HostFrame:
         return self._kept[-1].ctypes.data
 
 
-def handler_source(layout: Layout, arguments: Sequence[Key], results: Sequence[Key], body: Body) -> str:
-    """LLVM IR in which `body` runs once for each part. It is given the buffers and the number of steps."""
+def handler_source(
+    layout: Layout, arguments: Sequence[Key], results: Sequence[Key], sequence_key: Key, body: Body
+) -> str:
+    """LLVM IR in which `body` runs once for each part.
+
+    It is given the buffers, and the number of steps, which is the third dimension of the buffer `sequence_key`.
+    """
     module = ir.Module()
     run_part = _function(module, "run_part", ir.VoidType(), [POINTER, INT64])
     run_part.attributes.add("noinline")
@@ -80,12 +87,12 @@ def handler_source(layout: Layout, arguments: Sequence[Key], results: Sequence[K
                 buffers[key] += part * size
                 if offset == _FRAME_RESULTS and "linux" in layout.machine.triple:
                     _ask_for_huge_pages(emit, buffers[key], size)
-            if key in _SEQUENCES:
+            if key == sequence_key:
                 steps = emit.index(_read(emit, _read(emit, buffer, _BUFFER_DIMS), 2 * 8, INT64))
     body(emit, buffers, steps)
     emit.builder.ret_void()
 
-    handler = ir.Function(module, ir.FunctionType(POINTER, [POINTER]), HANDLER)
+    handler = ir.Function(module, ir.FunctionType(POINTER, [POINTER]), _HANDLER)
     emit = Emitter(handler, layout.machine.lanes)
     _answer_version_query(emit, handler.args[0])
     if layout.parts == 1:
@@ -94,6 +101,11 @@ def handler_source(layout: Layout, arguments: Sequence[Key], results: Sequence[K
         _run_on_thread_pool(emit, handler.args[0], run_part, layout.parts)
     emit.builder.ret(POINTER(None))
     return str(module)
+
+
+def handler_in(engine: llvm.ExecutionEngine) -> Any:
+    """The handler of a loaded kernel, as a C function of a call frame's address."""
+    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address(_HANDLER))
 
 
 def _function(module: ir.Module, name: str, result: ir.Type, parameters: Sequence[ir.Type]) -> ir.Function:
@@ -110,8 +122,8 @@ def _read(emit: Emitter, struct: ir.Value, offset: Index | int, kind: ir.Type = 
     return emit.builder.load(_field(emit, struct, offset), typ=kind)
 
 
-def _is_set(emit: Emitter, pointer: ir.Value) -> ir.Value:
-    return emit.builder.icmp_unsigned("!=", emit.builder.ptrtoint(pointer, INT64), INT64(0))
+def _is_set(emit: Emitter, pointer: ir.Value) -> Condition:
+    return Condition(emit.builder.icmp_unsigned("!=", emit.builder.ptrtoint(pointer, INT64), INT64(0)))
 
 
 def _part_size(emit: Emitter, buffer: ir.Value) -> Index:
@@ -141,15 +153,14 @@ def _ask_for_huge_pages(emit: Emitter, start: Pointer, floats: Index) -> None:
 
 def _answer_version_query(emit: Emitter, frame: ir.Value) -> None:
     """XLA first calls a handler without buffers, to ask which version it was written for."""
-    builder, extension = emit.builder, _read(emit, frame, _FRAME_EXTENSION)
-    with emit.when(_is_set(emit, extension)):  # noqa: SIM117 - the inner test reads through the pointer
-        with emit.when(
-            builder.icmp_signed("==", _read(emit, extension, _EXTENSION_TYPE, INT32), INT32(_METADATA_TYPE))
-        ):
+    builder = emit.builder
+    extension = _read(emit, frame, _FRAME_EXTENSION)
+    with emit.when(_is_set(emit, extension)):
+        extension_type = _read(emit, extension, _EXTENSION_TYPE, INT32)
+        with emit.when(Condition(builder.icmp_signed("==", extension_type, INT32(_METADATA_TYPE)))):
             metadata = _read(emit, extension, _EXTENSION_METADATA)
-            for offset, value in zip(
-                (_METADATA_MAJOR, _METADATA_MINOR, _METADATA_TRAITS), (*version(), 0), strict=True
-            ):
+            major, minor = version()
+            for offset, value in {_METADATA_MAJOR: major, _METADATA_MINOR: minor, _METADATA_TRAITS: 0}.items():
                 builder.store(INT32(value), _field(emit, metadata, offset))
             builder.ret(POINTER(None))
 
@@ -206,6 +217,7 @@ def _run_on_thread_pool(emit: Emitter, frame: ir.Value, run_part: ir.Function, p
     builder.branch(waiting)
     builder.position_at_end(waiting)
     emit.call("sched_yield", INT32, [])
-    builder.cbranch(add(emit, job, _JOB_PARTS_DONE, 0) < parts, waiting, finished)
+    unfinished = add(emit, job, _JOB_PARTS_DONE, 0) < parts
+    builder.cbranch(unfinished.value, waiting, finished)
     builder.position_at_end(finished)
     release(emit, job)

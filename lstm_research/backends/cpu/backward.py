@@ -4,14 +4,15 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from lstm_research.backends.cpu.kernel import Kernel
-from lstm_research.backends.cpu.layout import TILE_COLUMNS, Key, Layout, Product, Shapes
+from lstm_research.backends.cpu.layout import TILE_COLUMNS, Key, Layout, Shapes
 from lstm_research.backends.llvm.emitter import Emitter, Index, Integer, Pointer, Tile, Vector
+from lstm_research.recurrence.wiring import Matmul
 
 
-def _differentiated(layout: Layout, inputs: tuple[str, ...]) -> list[Product]:
-    """The products that pass a gradient to their source, given the `inputs` that want one."""
+def _differentiated(layout: Layout, inputs: tuple[str, ...]) -> list[Matmul]:
+    """The matmuls that pass a gradient to their source, given the `inputs` that want one."""
     skipped = {*layout.cell.detached, *(set(layout.cell.inputs) - set(inputs))}
-    return [product for product in layout.products if product.source not in skipped]
+    return [matmul for matmul in layout.matmuls if matmul.source not in skipped]
 
 
 def result_shapes(layout: Layout, steps: int, inputs: tuple[str, ...]) -> Shapes:
@@ -31,15 +32,19 @@ def result_shapes(layout: Layout, steps: int, inputs: tuple[str, ...]) -> Shapes
 class Backward(Kernel):
     """Walks back through the tape. The scratch for nets holds their gradients, a chunk of steps at a time."""
 
-    def __init__(self, layout: Layout, emit: Emitter, buffers: Mapping[Key, Pointer], steps: Index) -> None:
-        super().__init__(layout, emit, buffers, steps, recording=True)
+    sequence_key = ("d_y",)
+
+    def __init__(
+        self, layout: Layout, emit: Emitter, buffers: Mapping[Key, Pointer], steps: Index, whole_tape: bool
+    ) -> None:
+        super().__init__(layout, emit, buffers, steps, whole_tape)
         self._inputs = tuple(name for name in self.cell.inputs if ("d_input", name) in buffers)
         self._differentiated = _differentiated(layout, self._inputs)
 
     def write(self) -> None:
         layout, emit = self.layout, self.emit
         self._prepare()
-        recurrent = [product for product in self._differentiated if product.source not in self.cell.inputs]
+        recurrent = [matmul for matmul in self._differentiated if matmul.source not in self.cell.inputs]
         for first, count in self.chunks(self.longest(), backwards=True):
             for remaining in emit.range(count):
                 offset = count - 1 - remaining
@@ -47,11 +52,11 @@ class Backward(Kernel):
                 for stage in reversed(range(len(self.cell.stages))):
                     for vector in emit.range(layout.vectors):
                         self._pointwise(stage, first + offset, offset, vector)
-                    for product in recurrent:
-                        if product.stage == stage:
-                            self._add_source_gradient(product, offset * layout.rows, layout.rows)
-            for product in layout.products:
-                self._add_matrix_gradients(product, first, count * layout.rows)
+                    for matmul in recurrent:
+                        if matmul.stage == stage:
+                            self._add_source_gradient(matmul, offset * layout.rows, layout.rows)
+            for matmul in layout.matmuls:
+                self._add_matrix_gradients(matmul, first, count * layout.rows)
             for name in self._inputs:
                 self._write_input_gradient(name, first, count)
 
@@ -62,8 +67,8 @@ class Backward(Kernel):
 
     def _prepare(self) -> None:
         layout = self.layout
-        for product in self._differentiated:
-            self._pack_transposed(product)
+        for matmul in self._differentiated:
+            self._pack_transposed(matmul)
         for key, (size,) in layout.matrices().items():
             self.buffers["d_matrix", *key[1:]].clear(size)
         self.buffers["d_per_unit",].clear(layout.per_unit_shape()[0] * layout.padded_hidden)
@@ -75,22 +80,22 @@ class Backward(Kernel):
     def _cotangent(self, name: str, row: Integer, vector: Integer) -> Pointer:
         return self.element(self.buffers["cotangent", name], name, row, vector)
 
-    def _source_panels(self, product: Product) -> Iterator[tuple[Integer, Integer, int, Pointer]]:
+    def _source_panels(self, matmul: Matmul) -> Iterator[tuple[Integer, Integer, int, Pointer]]:
         """Each head and tile of a source's vectors, with its transposed matrices: (unit vector, net, lane, vector)."""
         layout = self.layout
-        vectors = layout.segment_vectors(product.source)
-        floats = layout.head_vectors * len(product.fed) * self.lanes * self.lanes
+        vectors = layout.segment_vectors(matmul.source)
+        floats = layout.head_vectors * len(matmul.fed) * self.lanes * self.lanes
         # With a row or two there is nothing to reuse, and a wide tile has more independent sums.
-        widest = TILE_COLUMNS if layout.rows > 2 or product.source in self.cell.inputs else 2 * TILE_COLUMNS
+        widest = TILE_COLUMNS if layout.rows > 2 or matmul.source in self.cell.inputs else 2 * TILE_COLUMNS
         for head in self.emit.range(self.cell.heads):
             for start, size in self.emit.tiles(vectors, widest):
-                packed = self.buffers["packed", product.stage, product.source] + (head * vectors + start) * floats
+                packed = self.buffers["packed", matmul.stage, matmul.source] + (head * vectors + start) * floats
                 yield head, start, size, packed
 
-    def _pack_transposed(self, product: Product) -> None:
-        emit, lanes, width = self.emit, self.lanes, self.layout.segment_width(product.source)
-        for head, start, size, packed in self._source_panels(product):
-            for position, (_, net) in enumerate(product.fed):
+    def _pack_transposed(self, matmul: Matmul) -> None:
+        emit, lanes, width = self.emit, self.lanes, self.layout.segment_width(matmul.source)
+        for head, start, size, packed in self._source_panels(matmul):
+            for position, (_, net) in enumerate(matmul.fed):
                 for column in emit.range(size):
                     for vector in emit.range(self.layout.head_vectors):
                         # Rows past the source's width repeat its last; they only feed lanes of padding.
@@ -98,9 +103,9 @@ class Backward(Kernel):
                         features = [
                             emit.minimum(first + i, width - 1) if width % lanes else first + i for i in range(lanes)
                         ]
-                        key = ("matrix", net, product.source)
+                        key = ("matrix", net, matmul.source)
                         block = [self.matrix(key, head, i, vector).load(self.true_lanes(vector)) for i in features]
-                        target = packed + ((vector * len(product.fed) + position) * lanes * size + column) * lanes
+                        target = packed + ((vector * len(matmul.fed) + position) * lanes * size + column) * lanes
                         for lane, transposed in enumerate(emit.transpose(block)):
                             (target + lane * size * lanes).store(transposed)
 
@@ -130,7 +135,7 @@ class Backward(Kernel):
 
         for row in emit.range(layout.rows):
             nets = self.net(stage, vector, offset * layout.rows + row)
-            with builder.if_else(self.length(row) > step, likely=True) as (active, finished):
+            with emit.if_else(self.length(row) > step) as (active, finished):
                 with active:
                     saved = self.saved(stage, step, vector, row)
                     known = {node: (saved + i * self.lanes).load() for i, node in enumerate(graph.saved)}
@@ -141,7 +146,7 @@ class Backward(Kernel):
                         builder.store(builder.fadd(builder.load(total), gradients[key]), total)
                     for position, net in enumerate(graph.nets):
                         gradient = gradients["net", net.name]
-                        if true_lanes is not None:  # a lane of padding may hold NaN, which a product would spread
+                        if true_lanes is not None:  # a lane of padding may hold NaN, which a matmul would spread
                             gradient = builder.select(emit.first_lanes(true_lanes), gradient, zero)
                         (nets + position * self.lanes).store(gradient)
                     for name in self.cell.values:
@@ -155,34 +160,34 @@ class Backward(Kernel):
         for (kind, name), total in sums.items():
             self.per_unit("d_per_unit", kind, name, vector).accumulate(builder.load(total))
 
-    def _add_source_gradient(self, product: Product, first_row: Integer, rows: Integer) -> None:
+    def _add_source_gradient(self, matmul: Matmul, first_row: Integer, rows: Integer) -> None:
         """Adds to the source's cotangent the gradients of `rows` rows of nets, times the transposed matrices."""
         emit, layout, lanes = self.emit, self.layout, self.lanes
-        net_row_stride = len(self.cell.stages[product.stage].nets) * lanes
-        for head, start, size, packed in self._source_panels(product):
+        net_row_stride = len(self.cell.stages[matmul.stage].nets) * lanes
+        for head, start, size, packed in self._source_panels(matmul):
             for row, height in emit.tiles(rows, layout.machine.tile_rows(size)):
                 tile = Tile(emit, height, size)
                 for vector in emit.range(layout.head_vectors):
-                    nets = self.net(product.stage, head * layout.head_vectors + vector, first_row + row)
-                    block = packed + vector * (len(product.fed) * lanes * size * lanes)
+                    nets = self.net(matmul.stage, head * layout.head_vectors + vector, first_row + row)
+                    block = packed + vector * (len(matmul.fed) * lanes * size * lanes)
                     for lane in emit.range(min(lanes, layout.head_width)):
                         turn, turns = vector * lanes + lane, layout.head_vectors * lanes
-                        floats = turns * len(product.fed) * size * lanes
+                        floats = turns * len(matmul.fed) * size * lanes
                         self.prefetch_next_panel(packed, floats, (row, height), rows, turn, turns)
-                        for i, (position, _) in enumerate(product.fed):
+                        for i, (position, _) in enumerate(matmul.fed):
                             weights = block + lane * (size * lanes) + i * lanes * size * lanes
                             loads = {column: (weights + column * lanes).load for column in range(size)}
                             tile.add_outer_product(nets + lane + position * lanes, net_row_stride, loads)
-                corner = self._cotangent(product.source, row, self.segment(product.source, head) + start)
+                corner = self._cotangent(matmul.source, row, self.segment(matmul.source, head) + start)
                 for i, column, total in tile:
-                    (corner + (i * layout.row_stride(product.source) + column * lanes)).accumulate(total)
+                    (corner + (i * layout.row_stride(matmul.source) + column * lanes)).accumulate(total)
 
-    def _add_matrix_gradients(self, product: Product, first: Integer, rows: Index) -> None:
-        emit, layout, source = self.emit, self.layout, product.source
-        net_stride = layout.net_stride(self.cell.stages[product.stage])
+    def _add_matrix_gradients(self, matmul: Matmul, first: Integer, rows: Index) -> None:
+        emit, layout, source = self.emit, self.layout, matmul.source
+        net_stride = layout.net_stride(self.cell.stages[matmul.stage])
         for head in emit.range(self.cell.heads):
-            for start, size in emit.tiles(layout.head_vectors, max(1, TILE_COLUMNS // len(product.fed))):
-                columns = [(position, net, vector) for position, net in product.fed for vector in range(size)]
+            for start, size in emit.tiles(layout.head_vectors, max(1, TILE_COLUMNS // len(matmul.fed))):
+                columns = [(position, net, vector) for position, net in matmul.fed for vector in range(size)]
                 for feature, height in emit.tiles(layout.segment_width(source), layout.machine.tile_rows(len(columns))):
                     tile = Tile(emit, height, len(columns))
                     targets = {
@@ -194,7 +199,7 @@ class Backward(Kernel):
                         for target in targets.values():
                             target.prefetch()
                     for row in emit.range(rows):
-                        nets = self.net(product.stage, head * layout.head_vectors + start, row)
+                        nets = self.net(matmul.stage, head * layout.head_vectors + start, row)
                         loads = {
                             column: (nets + (vector * net_stride + position * self.lanes)).load
                             for column, (position, _, vector) in enumerate(columns)
@@ -208,9 +213,9 @@ class Backward(Kernel):
     def _write_input_gradient(self, name: str, first: Integer, count: Index) -> None:
         emit, layout = self.emit, self.layout
         self.buffers["cotangent", name].clear(layout.chunk_rows * layout.row_stride(name))
-        for product in self._differentiated:
-            if product.source == name:
-                self._add_source_gradient(product, 0, count * layout.rows)
+        for matmul in self._differentiated:
+            if matmul.source == name:
+                self._add_source_gradient(matmul, 0, count * layout.rows)
         for row in emit.range(layout.rows):
             for offset in emit.range(count):
                 target = self.sequence(("d_input", name), name, row, first + offset)

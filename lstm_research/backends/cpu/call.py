@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, Float
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.cpu import abi, backward, forward, machine, targets
 from lstm_research.backends.cpu.layout import Key, Layout
 from lstm_research.backends.llvm.vector_math import OPERATIONS
@@ -23,6 +24,17 @@ Buffers = dict[Key, Array]
 _ROWS_PER_THREAD = 4
 _MULTIPLICATIONS_PER_THREAD = 4_000_000
 _READ_BY_BACKWARD = ("matrix", "per_unit", "lengths", "noise", "history", "saved")
+
+
+def refusal(recurrence: Recurrence, shape: tuple[int, ...], dtype: str) -> str | None:
+    """Why the kernel cannot run the cell at (batch, hidden) with arrays of `dtype`, or None if it can."""
+    if dtype != "float32":
+        return f"the kernel computes in float32, not {dtype}"
+    try:
+        lower(recurrence, shape)
+    except UnsupportedError as reason:
+        return str(reason)
+    return None
 
 
 def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
@@ -49,7 +61,7 @@ def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
 def plan(cell: CellGraph, batch: int, steps: int, hidden: int, input_widths: tuple[int, ...]) -> Layout:
     work = batch * steps * len(cell.nets) * hidden * (hidden // cell.heads + sum(input_widths))
     parts = max(1, min(machine.threads(), batch // _ROWS_PER_THREAD, work // _MULTIPLICATIONS_PER_THREAD))
-    return Layout(cell, machine.host(), parts, -(-batch // parts), hidden, input_widths, packed=batch * steps > 6)
+    return Layout(cell, machine.host(), parts, ceil_div(batch, parts), hidden, input_widths, packed=batch * steps > 6)
 
 
 def run(
@@ -97,7 +109,8 @@ def state_by_name(layout: Layout, table: Float[Any, "parts variables rows padded
 
 def _forward(layout: Layout, arguments: Buffers, recording: bool) -> Buffers:
     steps = arguments["input", layout.cell.inputs[0]].shape[2]
-    return targets.call(layout, arguments, forward.result_shapes(layout, steps, recording))
+    shapes = forward.result_shapes(layout, steps, recording)
+    return targets.call(layout, "recording" if recording else "forward", arguments, shapes)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -119,7 +132,8 @@ def _pull_back(layout: Layout, residuals: tuple[Buffers, dict], cotangents: tupl
     kept, wanted_inputs = residuals
     d_y, d_final = (jnp.zeros(c.shape, c.dtype) if isinstance(c, SymbolicZero) else c for c in cotangents)
     arguments = vary_together({("d_y",): d_y, ("d_final_state",): d_final, **kept})
-    results = targets.call(layout, arguments, backward.result_shapes(layout, d_y.shape[2], tuple(wanted_inputs)))
+    shapes = backward.result_shapes(layout, d_y.shape[2], tuple(wanted_inputs))
+    results = targets.call(layout, "backward", arguments, shapes)
     gradients: dict[Key, Any] = {
         **{("input", name): results.get(("d_input", name)) for name in layout.cell.inputs},
         **{("noise", name): None for name in layout.cell.noise},

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from lstm_research.backends.cpu.kernel import Kernel
-from lstm_research.backends.cpu.layout import Layout, Product, Shapes
+from lstm_research.backends.cpu.layout import Layout, Shapes
 from lstm_research.backends.llvm.emitter import Index, Integer, Pointer, Tile, Vector
+from lstm_research.recurrence.wiring import Matmul
 
 Panel = tuple[Integer, Integer, int]
 """The units of one tile: a head, the first vector within it, and the number of vectors."""
@@ -17,20 +18,24 @@ def result_shapes(layout: Layout, steps: int, recording: bool) -> Shapes:
         ("final_state",): layout.state_shape(),
         **layout.tape(steps, recording),
         **layout.net_scratch(),
-        **layout.packed_scratch(list(layout.products) if layout.packed else []),
+        **layout.packed_scratch(list(layout.matmuls) if layout.packed else []),
     }
 
 
 class Forward(Kernel):
+    """Runs the cell from the first step to the longest row's last, a chunk of steps at a time."""
+
+    sequence_key = ("y",)
+
     def write(self) -> None:
         layout, emit = self.layout, self.emit
         if layout.packed:
-            for product in layout.products:
-                self._pack(product)
+            for matmul in layout.matmuls:
+                self._pack(matmul)
         for name, row, vector, given in self.state_vectors("state"):
             self.history(name, 0, row, vector).store(given.load())
 
-        hoisted = [p for p in layout.products if layout.hoisted and p.source in self.cell.inputs]
+        hoisted = [matmul for matmul in layout.matmuls if layout.hoisted and matmul.source in self.cell.inputs]
         longest = self.longest()
         for first, count in self.chunks(longest):
             if hoisted:
@@ -54,30 +59,30 @@ class Forward(Kernel):
             for start, size in self.emit.tiles(self.layout.head_vectors, widest):
                 yield head, start, size
 
-    def _packed(self, product: Product, panel: Panel, feature: Integer) -> Pointer:
+    def _packed(self, matmul: Matmul, panel: Panel, feature: Integer) -> Pointer:
         """Packed matrices are laid out as (panel, feature, net, vector), the order in which a tile reads them."""
         head, start, size = panel
-        before = (head * self.layout.head_vectors + start) * self.layout.segment_width(product.source)
-        floats = len(product.fed) * self.lanes
-        return self.buffers["packed", product.stage, product.source] + before * floats + feature * (size * floats)
+        before = (head * self.layout.head_vectors + start) * self.layout.segment_width(matmul.source)
+        floats = len(matmul.fed) * self.lanes
+        return self.buffers["packed", matmul.stage, matmul.source] + before * floats + feature * (size * floats)
 
-    def _given_weights(self, product: Product, panel: Panel, feature: Integer, column: int) -> Vector:
+    def _given_weights(self, matmul: Matmul, panel: Panel, feature: Integer, column: int) -> Vector:
         head, start, size = panel
-        key = ("matrix", product.fed[column // size][1], product.source)
+        key = ("matrix", matmul.fed[column // size][1], matmul.source)
         vector = start + column % size
         return self.matrix(key, head, feature, vector).load(self.true_lanes(vector))
 
-    def _weights(self, product: Product, panel: Panel, feature: Integer, column: int) -> Vector:
+    def _weights(self, matmul: Matmul, panel: Panel, feature: Integer, column: int) -> Vector:
         if self.layout.packed:
-            return (self._packed(product, panel, feature) + column * self.lanes).load()
-        return self._given_weights(product, panel, feature, column)
+            return (self._packed(matmul, panel, feature) + column * self.lanes).load()
+        return self._given_weights(matmul, panel, feature, column)
 
-    def _pack(self, product: Product) -> None:
-        for panel in self._panels(product.stage):
-            for feature in self.emit.range(self.layout.segment_width(product.source)):
-                target = self._packed(product, panel, feature)
-                for column in range(len(product.fed) * panel[2]):
-                    (target + column * self.lanes).store(self._given_weights(product, panel, feature, column))
+    def _pack(self, matmul: Matmul) -> None:
+        for panel in self._panels(matmul.stage):
+            for feature in self.emit.range(self.layout.segment_width(matmul.source)):
+                target = self._packed(matmul, panel, feature)
+                for column in range(len(matmul.fed) * panel[2]):
+                    (target + column * self.lanes).store(self._given_weights(matmul, panel, feature, column))
 
     def _read_inputs(self, step: Integer) -> None:
         """Copies one step of the inputs into the history, with zeros for padding, which may hold anything."""
@@ -88,7 +93,7 @@ class Forward(Kernel):
                 given = self.sequence(("input", name), name, row, step)
                 for vector, offset, count in self.row_vectors(name):
                     (given + offset + self.layout.width(name)).prefetch()
-                    value = emit.builder.select(active, (given + offset).load(count), emit.constant(0))
+                    value = emit.select(active, (given + offset).load(count), emit.constant(0))
                     self.history(name, step, row, vector).store(value)
 
     def _write_outputs(self, step: Integer) -> None:
@@ -98,22 +103,22 @@ class Forward(Kernel):
                 (target + offset + self.layout.hidden).prefetch()
                 (target + offset).store(self.history("h", step + 1, row, vector).load(), count)
 
-    def _project_chunk(self, hoisted: Sequence[Product], first: Integer, count: Index) -> None:
+    def _project_chunk(self, hoisted: Sequence[Matmul], first: Integer, count: Index) -> None:
         for stage in range(len(self.cell.stages)):
-            products = [product for product in hoisted if product.stage == stage]
+            matmuls = [matmul for matmul in hoisted if matmul.stage == stage]
             for panel in self._panels(stage):
                 nets = self.net(stage, panel[0] * self.layout.head_vectors + panel[1], 0)
-                self._multiply(stage, products, panel, first, count * self.layout.rows, nets, add=False)
+                self._multiply(stage, matmuls, panel, first, count * self.layout.rows, nets, add=False)
 
-    def _run_stage(self, stage: int, hoisted: Sequence[Product], step: Integer, offset: Integer) -> None:
+    def _run_stage(self, stage: int, hoisted: Sequence[Matmul], step: Integer, offset: Integer) -> None:
         layout = self.layout
-        products = [product for product in layout.products if product.stage == stage and product not in hoisted]
+        matmuls = [matmul for matmul in layout.matmuls if matmul.stage == stage and matmul not in hoisted]
         for panel in self._panels(stage):
             head, start, size = panel
             first_vector = head * layout.head_vectors + start
             # Unless the inputs are projected already, every panel can use the same scratch, which stays in cache.
             nets = self.net(stage, first_vector, offset * layout.rows) if hoisted else self.net(stage, 0, 0)
-            self._multiply(stage, products, panel, step, layout.rows, nets, add=bool(hoisted))
+            self._multiply(stage, matmuls, panel, step, layout.rows, nets, add=bool(hoisted))
             for vector in self.emit.range(size):
                 stride = layout.net_stride(self.cell.stages[stage])
                 self._pointwise(stage, step, first_vector + vector, nets + vector * stride)
@@ -121,33 +126,31 @@ class Forward(Kernel):
     def _multiply(
         self,
         stage: int,
-        products: Sequence[Product],
+        matmuls: Sequence[Matmul],
         panel: Panel,
         step: Integer,
         rows: Integer,
         nets: Pointer,
         add: bool,
     ) -> None:
-        """Stores in `nets`, or adds to them, the products of `rows` rows of history from `step` on."""
+        """Stores in `nets`, or adds to them, the matmuls of `rows` rows of history from `step` on."""
         layout, graph, (head, _, size) = self.layout, self.cell.stages[stage], panel
         columns = len(graph.nets) * size
         for first_row, height in self.emit.tiles(rows, layout.machine.tile_rows(columns)):
             tile = Tile(self.emit, height, columns)
-            for product in products:
-                source = self.history(product.source, step, first_row, self.segment(product.source, head))
-                features = layout.segment_width(product.source)
+            for matmul in matmuls:
+                source = self.history(matmul.source, step, first_row, self.segment(matmul.source, head))
+                features = layout.segment_width(matmul.source)
                 for feature in self.emit.range(features):
                     if layout.packed:
-                        start, floats = self._packed(product, panel, 0), features * len(product.fed) * size * self.lanes
+                        start, floats = self._packed(matmul, panel, 0), features * len(matmul.fed) * size * self.lanes
                         self.prefetch_next_panel(start, floats, (first_row, height), rows, feature, features)
                     weights = {
-                        net * size + vector: functools.partial(
-                            self._weights, product, panel, feature, i * size + vector
-                        )
-                        for i, (net, _) in enumerate(product.fed)
+                        net * size + vector: functools.partial(self._weights, matmul, panel, feature, i * size + vector)
+                        for i, (net, _) in enumerate(matmul.fed)
                         for vector in range(size)
                     }
-                    tile.add_outer_product(source + feature, layout.row_stride(product.source), weights)
+                    tile.add_outer_product(source + feature, layout.row_stride(matmul.source), weights)
             corner = nets + first_row * (len(graph.nets) * self.lanes)
             for row, column, total in tile:
                 net, vector = divmod(column, size)
@@ -157,7 +160,7 @@ class Forward(Kernel):
     def _pointwise(self, stage: int, step: Integer, vector: Integer, nets: Pointer) -> None:
         emit, graph = self.emit, self.cell.stages[stage]
         positions = {net.name: position for position, net in enumerate(graph.nets)}
-        saved = graph.saved if self.recording else ()
+        saved = graph.saved if self.whole_tape else ()
 
         def leaf(row: Integer, kind: str, name: str) -> Vector:
             if kind == "prev":
@@ -172,7 +175,7 @@ class Forward(Kernel):
             return net
 
         for row in emit.range(self.layout.rows):
-            with emit.builder.if_else(self.length(row) > step, likely=True) as (active, finished):
+            with emit.if_else(self.length(row) > step) as (active, finished):
                 with active:
                     roots = [*(node for _, node in graph.results), *saved]
                     values = self.evaluate(graph, roots, functools.partial(leaf, row), {})

@@ -1,8 +1,9 @@
 """What the forward and the backward kernel share: addresses, and a stage's graph as code."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import ClassVar
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.cpu.layout import Key, Layout
 from lstm_research.backends.llvm import vector_math
 from lstm_research.backends.llvm.emitter import INT64, Emitter, Index, Integer, Pointer, Vector
@@ -17,11 +18,24 @@ class Kernel:
     `step` counts time, `row` the sequences of the part, and `vector` the vectors of units across all heads.
     """
 
+    sequence_key: ClassVar[Key]
+    """The buffer, shaped (parts, rows, steps, hidden), from which the kernel reads the number of steps."""
+
     def __init__(
-        self, layout: Layout, emit: Emitter, buffers: Mapping[Key, Pointer], steps: Index, recording: bool
+        self, layout: Layout, emit: Emitter, buffers: Mapping[Key, Pointer], steps: Index, whole_tape: bool
     ) -> None:
-        self.layout, self.cell, self.emit, self.buffers = layout, layout.cell, emit, buffers
-        self.steps, self.recording, self.lanes = steps, recording, emit.lanes
+        """`whole_tape` says that the tape holds every step, and not only what the next step reads."""
+        self.layout = layout
+        self.cell = layout.cell
+        self.emit = emit
+        self.lanes = emit.lanes
+        self.buffers = buffers
+        self.steps = steps
+        self.whole_tape = whole_tape
+
+    def write(self) -> None:
+        """Writes the whole kernel through `emit`."""
+        raise NotImplementedError
 
     def length(self, row: Integer) -> Index:
         return self.emit.minimum(self.emit.maximum((self.buffers["lengths",] + row).integer(), 0), self.steps)
@@ -44,13 +58,13 @@ class Kernel:
     def history(self, name: str, step: Integer, row: Integer, vector: Integer = 0) -> Pointer:
         """An input or a stage's result at `step`, or a state variable before it."""
         layout = self.layout
-        if not self.recording:
+        if not self.whole_tape:
             step = step % (layout.chunk if name in self.cell.inputs else 2)
         start = self.buffers["history", name] + step * (layout.rows * layout.row_stride(name))
         return self.element(start, name, row, vector)
 
     def element(self, start: Pointer, name: str, row: Integer, vector: Integer) -> Pointer:
-        """Within one step's block of a value: row by row if products read it, else in the pointwise loop's order."""
+        """Within one step's block of a value: row by row if matmuls read it, else in the pointwise loop's order."""
         if name in self.layout.sources or name in self.cell.inputs:
             return start + vector * self.lanes + row * self.layout.row_stride(name)
         return start + vector * (self.layout.rows * self.lanes) + row * self.lanes
@@ -127,7 +141,7 @@ class Kernel:
         """Spreads the fetching of the next `floats` of packed weights evenly over the tiles that use these."""
         first_row, height = tile
         if self.layout.weights_overflow_cache and isinstance(rows, int) and height < rows:
-            lines = math.ceil(floats * height / (rows * turns * _LINE_FLOATS))
+            lines = ceil_div(floats * height, rows * turns * _LINE_FLOATS)
             start = panel + floats + first_row * (floats // rows) + turn * (lines * _LINE_FLOATS)
             for line in range(lines):
                 (start + line * _LINE_FLOATS).prefetch()

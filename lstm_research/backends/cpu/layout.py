@@ -3,28 +3,21 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from lstm_research.backends.cpu.machine import Machine
+from lstm_research.arithmetic import ceil_div
+from lstm_research.backends.cpu.machine import MAX_TILE_ROWS, Machine
 from lstm_research.recurrence.graph import CellGraph, StageGraph
+from lstm_research.recurrence.wiring import Matmul, plan_matmuls
 
 Key: TypeAlias = tuple[str | int, ...]
 Shapes: TypeAlias = Mapping[Key, tuple[int, ...]]
 
 # The widest tile, in vectors, that still leaves registers for several rows.
 TILE_COLUMNS = 4
-# Rows past the end of a chunk that a rounded-up tile may touch.
-_SLACK_ROWS = 12
+# A chunk's rows are rounded up to whole tiles, so its last tile overhangs it by less than a tile's height.
+_SLACK_ROWS = MAX_TILE_ROWS
 _OWN_CACHE_BYTES = 700_000
-
-
-class Product(NamedTuple):
-    """The product of one source with the matrices of the nets that it feeds in one stage."""
-
-    stage: int
-    source: str
-    fed: tuple[tuple[int, str], ...]
-    """The position in the stage and the name of each net."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Layout:
 
     @property
     def head_vectors(self) -> int:
-        return -(-self.head_width // self.machine.lanes)
+        return ceil_div(self.head_width, self.machine.lanes)
 
     @property
     def vectors(self) -> int:
@@ -62,7 +55,7 @@ class Layout:
 
     @property
     def chunk(self) -> int:
-        """Steps whose products with the inputs, and weight gradients, are taken together.
+        """Steps whose matmuls with the inputs, and weight gradients, are taken together.
 
         A short chunk stays in the first cache; a long one saves passes over a gradient that does not fit the second.
         """
@@ -83,16 +76,12 @@ class Layout:
         return self.packed and self.rows < (24 if self.weights_overflow_cache else 6)
 
     @functools.cached_property
-    def products(self) -> tuple[Product, ...]:
-        return tuple(
-            Product(index, source, tuple((i, net.name) for i, net in enumerate(stage.nets) if source in net.sources))
-            for index, stage in enumerate(self.cell.stages)
-            for source in dict.fromkeys(source for net in stage.nets for source in net.sources)
-        )
+    def matmuls(self) -> tuple[Matmul, ...]:
+        return plan_matmuls(stage.nets for stage in self.cell.stages)
 
     @functools.cached_property
     def sources(self) -> frozenset[str]:
-        return frozenset(product.source for product in self.products)
+        return frozenset(matmul.source for matmul in self.matmuls)
 
     @functools.cached_property
     def per_unit(self) -> tuple[tuple[str, str], ...]:
@@ -116,7 +105,7 @@ class Layout:
         return self.width(name) // self.segments(name)
 
     def segment_vectors(self, name: str) -> int:
-        return -(-self.segment_width(name) // self.machine.lanes)
+        return ceil_div(self.segment_width(name), self.machine.lanes)
 
     def row_stride(self, name: str) -> int:
         # An odd number of vectors spreads the rows of a tile over the cache's sets.
@@ -131,9 +120,9 @@ class Layout:
 
     def matrices(self) -> Shapes:
         return {
-            ("matrix", net, product.source): (self.segment_width(product.source) * self.hidden,)
-            for product in self.products
-            for _, net in product.fed
+            ("matrix", net, matmul.source): (self.segment_width(matmul.source) * self.hidden,)
+            for matmul in self.matmuls
+            for _, net in matmul.fed
         }
 
     def tape(self, steps: int, recording: bool) -> Shapes:
@@ -150,8 +139,8 @@ class Layout:
     def net_scratch(self) -> Shapes:
         return {("nets", i): (self.parts, self.vectors * self.net_stride(s)) for i, s in enumerate(self.cell.stages)}
 
-    def packed_scratch(self, products: list[Product]) -> Shapes:
-        sizes = {p: self.segment_vectors(p.source) * self.machine.lanes * len(p.fed) for p in products}
+    def packed_scratch(self, matmuls: list[Matmul]) -> Shapes:
+        sizes = {p: self.segment_vectors(p.source) * self.machine.lanes * len(p.fed) for p in matmuls}
         return {("packed", p.stage, p.source): (self.parts, size * self.padded_hidden) for p, size in sizes.items()}
 
     def state_shape(self) -> tuple[int, ...]:

@@ -9,6 +9,9 @@ import llvmlite.binding as llvm
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 
+MAX_TILE_ROWS = 12
+"""The height of the tallest tile on any machine."""
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -26,8 +29,9 @@ class Machine:
         return 32 if self._has("avx512f") or self.triple.startswith(("aarch64", "arm64")) else 16
 
     def tile_rows(self, columns: int) -> int:
-        """The most rows of a product's tile whose sums and operands all fit in registers."""
-        fitting = (rows for rows in range(1, 13) if rows * columns + min(rows, columns) + 1 <= self.registers)
+        """The most rows of a matmul's tile whose sums and operands all fit in registers."""
+        heights = range(1, MAX_TILE_ROWS + 1)
+        fitting = (rows for rows in heights if rows * columns + min(rows, columns) + 1 <= self.registers)
         return max(fitting, default=1)
 
     def compile(self, source: str) -> bytes:
@@ -42,6 +46,13 @@ class Machine:
         passes = llvm.create_pass_builder(target, tuning)
         passes.getModulePassManager().run(module, passes)
         return target.emit_object(module)
+
+    def load(self, code: bytes) -> llvm.ExecutionEngine:
+        """Links an object file into this process. Its functions last as long as the engine does."""
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.target())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return engine
 
     def target(self) -> llvm.TargetMachine:
         return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, jit=True)

@@ -36,7 +36,7 @@ class Stepper:
         self._state = results["final_state",] = arguments["state",]
         self._x, self._y = arguments["input", "x"][0, :, 0], results["y",][0, :, 0]
         self._frame = abi.HostFrame(list(arguments.values()), list(results.values()))
-        self._handler = targets.handler(layout, tuple(arguments), tuple(results))
+        self._handler = targets.handler(targets.Target(layout, "forward", tuple(arguments), tuple(results)))
 
     def __call__(self, x: Float[np.ndarray, "batch features"]) -> Float[np.ndarray, "batch hidden"]:
         self._x[...] = x

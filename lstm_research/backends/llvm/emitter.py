@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+
+from lstm_research.arithmetic import ceil_div
 
 FLOAT, INT32, INT64, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
 Vector: TypeAlias = ir.Value
@@ -23,12 +25,26 @@ def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Index, I
     return method
 
 
-def _comparison(symbol: str) -> Callable[[Index, Integer], ir.Value]:
-    return lambda self, other: self.builder.icmp_signed(symbol, self.value, as_value(other))
+def _comparison(symbol: str) -> Callable[[Index, Integer], Condition]:
+    return lambda self, other: Condition(self.builder.icmp_signed(symbol, self.value, as_value(other)))
+
+
+class _RunTimeValue:
+    """Python objects are true by default, so an `if` on one of these would silently write only its first branch."""
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"this {type(self).__name__} is known only when the kernel runs; branch with `emit.when`")
 
 
 @dataclass(frozen=True)
-class Index:
+class Condition(_RunTimeValue):
+    """A boolean that is known only when the kernel runs."""
+
+    value: ir.Value
+
+
+@dataclass(frozen=True, eq=False)
+class Index(_RunTimeValue):
     """A 64-bit integer that is known only when the kernel runs."""
 
     builder: ir.IRBuilder
@@ -36,9 +52,13 @@ class Index:
 
     __add__ = __radd__ = _arithmetic("add")
     __mul__ = __rmul__ = _arithmetic("mul")
-    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", reflected=True)
-    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
-    __lt__, __gt__ = _comparison("<"), _comparison(">")
+    __sub__ = _arithmetic("sub")
+    __rsub__ = _arithmetic("sub", reflected=True)
+    __floordiv__ = _arithmetic("udiv")
+    __mod__ = _arithmetic("urem")
+    __lt__ = _comparison("<")
+    __gt__ = _comparison(">")
+    __eq__ = _comparison("==")  # type: ignore[assignment]
 
 
 Integer: TypeAlias = Index | int
@@ -147,14 +167,14 @@ class Emitter:
             return
         builder = self.builder
         before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(self.index(as_value(count)) > 0, body, after)
+        builder.cbranch((self.index(as_value(count)) > 0).value, body, after)
         builder.position_at_end(body)
         counter = builder.phi(INT64)
         counter.add_incoming(INT64(0), before)
         yield self.index(counter)
         following = self.index(counter) + 1
         counter.add_incoming(following.value, builder.block)
-        builder.cbranch(following < count, body, after)
+        builder.cbranch((following < count).value, body, after)
         builder.position_at_end(after)
 
     def tiles(self, total: Integer, largest: int) -> Iterator[tuple[Integer, int]]:
@@ -163,7 +183,7 @@ class Emitter:
             for tile in self.range((total + (largest - 1)) // largest):
                 yield tile * largest, largest
             return
-        count = -(-total // largest)
+        count = ceil_div(total, largest)
         size, larger = divmod(total, count)
         for tile in self.range(larger):
             yield tile * (size + 1), size + 1
@@ -189,10 +209,16 @@ class Emitter:
             rows = [self.builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in masks]
         return list(rows)
 
-    @contextmanager
-    def when(self, condition: ir.Value) -> Iterator[None]:
-        with self.builder.if_then(condition):
-            yield
+    def when(self, condition: Condition) -> AbstractContextManager[Any]:
+        """A context whose code runs only if `condition` holds."""
+        return self.builder.if_then(condition.value)
+
+    def if_else(self, likely: Condition) -> AbstractContextManager[Any]:
+        """A context that gives two more: one for when the condition holds, as it usually does, and one for when not."""
+        return self.builder.if_else(likely.value, likely=True)
+
+    def select(self, condition: Condition, if_true: Vector, if_false: Vector) -> Vector:
+        return self.builder.select(condition.value, if_true, if_false)
 
 
 class Tile:

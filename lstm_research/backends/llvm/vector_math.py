@@ -163,4 +163,4 @@ OPERATIONS: dict[str, Callable[..., Vector]] = {
     "logistic": _logistic,
     "tanh": _tanh,
 }
-COSTLY = frozenset({"exp", "expm1", "log", "log1p", "logistic", "tanh"})
+"""Those of `graph.POINTWISE` that a kernel can compute. A cell that uses any other runs on `scan`."""
