@@ -1,4 +1,4 @@
-"""On the default device: results against the CPU's, and populations against torch's LSTM (cuDNN on a GPU) in turn.
+"""Checks the default device's results against the CPU's, and times populations against torch's LSTM (cuDNN on a GPU).
 
 Without an accelerator it runs on the CPU, with small populations, which only shows that it works.
 """
@@ -21,7 +21,8 @@ from lstm_research.training.engine import Engine
 from lstm_research.training.member import chunk_rows
 from lstm_research.training.run import Run, prepare
 
-_TOLERANCE, _TIMED_STEPS = 1e-3, 50
+_TOLERANCE = 1e-3
+_TIMED_STEPS = 50
 
 
 def loss_after_training(name: str) -> float:
@@ -52,13 +53,12 @@ def our_seconds_per_step(run: Run, size: int) -> float:
 
 
 def torch_seconds_per_step(run: Run) -> float:
-    """On batches of the same true lengths, which are on the device already."""
-    device, signature = "cuda" if torch.cuda.is_available() else "cpu", run.data.signature
-    torch.backends.cudnn.allow_tf32 = False  # as ours
-    lstm, readout = (
-        torch.nn.LSTM(signature.inputs, run.model.hidden),
-        torch.nn.Linear(run.model.hidden, signature.outputs),
-    )
+    """Times torch on batches of the same true lengths as ours, which are on the device already."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    signature = run.data.signature
+    torch.backends.cudnn.allow_tf32 = False  # full float32, as in our own matmuls
+    lstm = torch.nn.LSTM(signature.inputs, run.model.hidden)
+    readout = torch.nn.Linear(run.model.hidden, signature.outputs)
     parameters = torch.nn.ModuleList([lstm, readout]).to(device).parameters()
     optimizer = (torch.optim.Adam if run.train.optimizer == "adam" else torch.optim.SGD)(parameters, 1e-4, fused=True)
     task, memory = run.task.shared_form(), run.task.initial_memory(run.train.batch_size)

@@ -93,8 +93,8 @@ def torch_transformer(width: int, heads: int, time: int) -> tuple[Callable[[Any]
     from torch.nn import functional
 
     maps = {"qkv": (width, 3 * width), "out": (width, width), "up": (width, 4 * width), "down": (4 * width, width)}
-    parts = nn.ModuleDict({name: nn.Linear(*sizes, bias=False) for name, sizes in maps.items()})
-    parts.update({name: nn.LayerNorm(width, bias=False) for name in ("first", "second", "last")})
+    modules = nn.ModuleDict({name: nn.Linear(*sizes, bias=False) for name, sizes in maps.items()})
+    modules.update({name: nn.LayerNorm(width, bias=False) for name in ("first", "second", "last")})
     half = width // heads // 2
     angles = torch.outer(torch.arange(time), 10_000.0 ** (-torch.arange(half) / half))
     cos, sin = angles.cos(), angles.sin()
@@ -104,12 +104,12 @@ def torch_transformer(width: int, heads: int, time: int) -> tuple[Callable[[Any]
         return torch.cat([a * cos - b * sin, a * sin + b * cos], dim=-1)
 
     def forward(x: Any) -> Any:
-        q, k, v = parts.qkv(parts.first(x)).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        q, k, v = modules.qkv(modules.first(x)).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
         read = functional.scaled_dot_product_attention(rotated(q), rotated(k), v, is_causal=True)
-        x = x + parts.out(read.transpose(1, 2).flatten(2))
-        return parts.last(x + parts.down(functional.gelu(parts.up(parts.second(x)))))
+        x = x + modules.out(read.transpose(1, 2).flatten(2))
+        return modules.last(x + modules.down(functional.gelu(modules.up(modules.second(x)))))
 
-    return forward, parts
+    return forward, modules
 
 
 def _torch_transformer(shape: Shape) -> Pass:

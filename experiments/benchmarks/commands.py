@@ -22,7 +22,7 @@ _TINY_TASK = {"name": "adding", "lag": 6, "eval_examples": 16}
 
 
 def command(*arguments: object) -> float:
-    """Seconds that `lstm-research ARGUMENTS` takes."""
+    """The seconds that `lstm-research ARGUMENTS` takes."""
     started = time.perf_counter()
     subprocess.run([sys.executable, "-m", "lstm_research", *map(str, arguments)], check=True, capture_output=True)
     return time.perf_counter() - started
@@ -51,7 +51,7 @@ def _start_up(scratch: Path) -> None:
 
 
 def _training_rate(scratch: Path) -> None:
-    """Validation, logging and the host's loop, against the compiled updates alone."""
+    """Compares a whole `train`, with its validation and logging, against the compiled updates alone."""
     for task, hidden, batch, steps in [("copy", 64, 32, 3000), ("adding", 16, 8, 30_000)]:
         train = {"steps": steps, "batch_size": batch, "stop_when_solved": False}
         config = {"task": task, "model": {"name": "lstm", "hidden": hidden}, "train": train}

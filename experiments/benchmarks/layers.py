@@ -53,7 +53,7 @@ def jax_step(apply: Callable[[Any, jax.Array], jax.Array], params: Any, x: np.nd
 def ours(name: str, shape: Shape, training: bool = True) -> Step:
     structure, params = nnx.split(lr.layer(name, shape.features, shape.hidden, rngs=nnx.Rngs(0)))
     step = jax_step(lambda params, x: nnx.merge(structure, params)(x)[0], params, shape.inputs(False), training)
-    if name == "lstm" and training:  # three products with the recurrent matrix, two with the input's
+    if name == "lstm" and training:  # three matmuls with the recurrent matrix, and two with the input's
         step.flops = 2 * shape.batch * shape.steps * 4 * shape.hidden * (3 * shape.hidden + 2 * shape.features)
     return step
 
@@ -74,7 +74,8 @@ def hand_written_scan(name: str, shape: Shape, training: bool) -> Step:
 
 def torch_layer(name: str, shape: Shape, training: bool) -> Step:
     torch.set_flush_denormal(True)
-    module, x = _TORCH[name](shape.features, shape.hidden), torch.from_numpy(shape.inputs(True))
+    module = _TORCH[name](shape.features, shape.hidden)
+    x = torch.from_numpy(shape.inputs(True))
     optimizer = torch.optim.SGD(module.parameters(), _RATE, foreach=True)
 
     def step() -> None:
@@ -127,7 +128,8 @@ def eager() -> Iterator[tuple[str, Contenders]]:
     """`layer(x)` as typed at a prompt: forward only, with no `jit` around it."""
 
     def plain_call(shape: Shape) -> Step:
-        layer, x = lr.layer("lstm", shape.features, shape.hidden, rngs=nnx.Rngs(0)), jnp.asarray(shape.inputs(False))
+        layer = lr.layer("lstm", shape.features, shape.hidden, rngs=nnx.Rngs(0))
+        x = jnp.asarray(shape.inputs(False))
         return lambda: jax.block_until_ready(layer(x))
 
     for shape in (Shape(1, 200, 40, 64), Shape(32, 100, 32, 128)):
@@ -142,7 +144,8 @@ def streaming() -> Iterator[tuple[str, Contenders]]:
         return functools.partial(lr.Stream(lr.layer("lstm", x.shape[1], hidden, rngs=nnx.Rngs(0))), x)
 
     def torch_stream(x: np.ndarray, hidden: int) -> Step:
-        cell, state = torch.nn.LSTMCell(x.shape[1], hidden).requires_grad_(False), None
+        cell = torch.nn.LSTMCell(x.shape[1], hidden).requires_grad_(False)
+        state = None
 
         def step() -> np.ndarray:
             nonlocal state

@@ -21,7 +21,8 @@ def init(variant: str, features: int, hidden: int, scale: float, rng: np.random.
 
 
 def apply(variant: str, params: Params, x: Float[Array, "time batch features"]) -> Float[Array, "time batch hidden"]:
-    gates, hidden = _GATES.get(variant, "ifo"), len(params["R"])
+    gates = _GATES.get(variant, "ifo")
+    hidden = len(params["R"])
 
     def rnn(h: Array, projected: Array) -> tuple[Array, Array]:
         h = jnp.tanh(projected + h @ params["R"])

@@ -1,4 +1,4 @@
-"""What ten times the length costs."""
+"""How time and memory grow when a sequence is ten times as long."""
 
 import functools
 

@@ -23,13 +23,17 @@ from lstm_research.records.study import read_study
 from lstm_research.studies.worker import SINGLE_THREADED
 from lstm_research.tasks.files.piano_roll import KEYS, PUBLIC, read_rolls
 
-_TRIALS, _ROWS = 16, ("Vanilla",)
+_TRIALS = 16
+_ROWS = ("Vanilla",)
 
 
 def scripted_trial(config: dict[str, Any], epochs: int) -> float:
     """Trains for as many epochs as our run took, so that both do the same work. Returns the best validation loss."""
-    variant, hidden, train = config["model"]["name"], config["model"]["hidden"], config["train"]
-    rng, splits = np.random.default_rng(config["seed"]), {}
+    variant = config["model"]["name"]
+    hidden = config["model"]["hidden"]
+    train = config["train"]
+    rng = np.random.default_rng(config["seed"])
+    splits = {}
     for split, pieces in read_rolls(sources.fetch(PUBLIC["jsb"])).items():
         longest = max(map(len, pieces))
         rolls = np.stack([np.pad(piece, [(0, longest - len(piece)), (0, 0)]) for piece in pieces], 1)
@@ -54,7 +58,8 @@ def scripted_trial(config: dict[str, Any], epochs: int) -> float:
 
         return jax.lax.scan(update, state, jax.random.permutation(key, rolls.shape[1]))[0]
 
-    state, best = (params, optimizer.init(params)), math.inf
+    state = (params, optimizer.init(params))
+    best = math.inf
     for number in range(epochs):
         state = epoch(state, jax.random.key(number), *splits["train"])
         best = min(best, float(loss(state[0], *splits["valid"]) / splits["valid"][1].sum()))

@@ -15,7 +15,7 @@ from lstm_research.backends.llvm.emitter import INT64, POINTER, Emitter, Pointer
 
 Step = Callable[[], object]
 Contenders = Mapping[str, Callable[[], Step]]
-"""By name, `ours` among them: a function that builds a model, and returns one blocking step of it."""
+"""For each name, `ours` among them, a function that builds a model and returns one blocking step of it."""
 Cases = Callable[[], Iterator[tuple[str, Contenders]]]
 
 _ROUNDS = 7
@@ -41,7 +41,11 @@ def in_turn(steps: Mapping[str, Step], seconds: float) -> dict[str, float]:
 
 
 def compare(cases: Cases, seconds: float, memory: bool) -> None:
-    header("case", "ours, ms", "peers, ms", "ratio", "our first call, s", *["peak MB"] * memory)
+    """Prints a row for each case, with the best peer's time over ours as its ratio."""
+    columns = ["case", "ours, ms", "peers, ms", "ratio", "our first call, s"]
+    if memory:
+        columns.append("peak MB")
+    header(*columns)
     ratios = []
     for case, contenders in cases():
         steps = {name: build() for name, build in contenders.items()}
@@ -50,11 +54,11 @@ def compare(cases: Cases, seconds: float, memory: bool) -> None:
         ours = times.pop("ours")
         ratios.append(min(times.values()) / ours)
         peers = ", ".join(f"{name} {1e3 * value:.4g}" for name, value in times.items())
-        peaks = (
-            [", ".join(f"{name} {peak_megabytes(build):.0f}" for name, build in contenders.items())] if memory else []
-        )
-        share = f" ({steps['ours'].flops / ours / 1e9:.0f} GFLOP/s)" if hasattr(steps["ours"], "flops") else ""
-        row(case, f"{1e3 * ours:.4g}{share}", peers, f"{ratios[-1]:.2f}", f"{first['ours']:.1f}", *peaks)
+        rate = f" ({steps['ours'].flops / ours / 1e9:.0f} GFLOP/s)" if hasattr(steps["ours"], "flops") else ""
+        cells = [case, f"{1e3 * ours:.4g}{rate}", peers, f"{ratios[-1]:.2f}", f"{first['ours']:.1f}"]
+        if memory:
+            cells.append(", ".join(f"{name} {peak_megabytes(build):.0f}" for name, build in contenders.items()))
+        row(*cells)
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}.")
 
 
@@ -78,10 +82,12 @@ def _status_kilobytes(field: str) -> int:
 
 def peak_gflops() -> float:
     """One core's rate on nothing but independent float32 multiply-adds."""
-    machine, module = host(), ir.Module()
+    machine = host()
+    module = ir.Module()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER, INT64]), "spin")
     emit = Emitter(function, machine.lanes)
-    data, rows, columns = Pointer(emit, function.args[0]), 4, 3
+    data = Pointer(emit, function.args[0])
+    rows, columns = 4, 3
     tile = Tile(emit, rows, columns)
     for _ in emit.range(emit.index(function.args[1])):
         tile.add_outer_product(data, 1, {column: (data + column * emit.lanes).load for column in range(columns)})
@@ -91,7 +97,8 @@ def peak_gflops() -> float:
 
     engine = machine.load(machine.compile(str(module)))
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(engine.get_function_address("spin"))
-    zeros, turns = (ctypes.c_float * (rows * columns * emit.lanes))(), 20_000_000
+    zeros = (ctypes.c_float * (rows * columns * emit.lanes))()
+    turns = 20_000_000
     return 2 * len(zeros) * turns / min(timeit.repeat(lambda: spin(zeros, turns), number=1, repeat=5)) / 1e9
 
 

@@ -16,7 +16,7 @@ _MAX_PROGRAM_BYTES = 2**30
 
 @functools.cache
 def cache_folder(name: str) -> Path | None:
-    """None if caching is off, or the folder cannot be written."""
+    """This machine's folder for one kind of cached file. None if caching is off, or the folder cannot be written."""
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("lstm-research")
     if root == "off":
         return None
@@ -30,7 +30,7 @@ def cache_folder(name: str) -> Path | None:
 
 
 def cache_programs() -> None:
-    """Switches on JAX's compilation cache, unless the user has. For commands and workers, never for the library."""
+    """Switches on JAX's compilation cache, unless the user has. For commands and workers, never the library."""
     # XLA splits its loops by the number of threads, and JAX's key leaves that out.
     folder = cache_folder(f"programs-{machine.threads()}")
     if folder and not jax.config.values["jax_compilation_cache_dir"]:

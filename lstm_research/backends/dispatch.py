@@ -99,6 +99,8 @@ def _run_checked(
 def _check_shapes(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> None:
+    """Raises `UsageError` unless every array fits the recurrence. A kernel would read past the end of a short one."""
+
     def expect(kind: str, given: Mapping[str, Array], shapes: Mapping[str, tuple[int, ...]]) -> None:
         if set(given) != set(shapes):
             raise UsageError(f"the {kind} should hold {sorted(shapes)}, not {sorted(given)}")
@@ -114,7 +116,8 @@ def _check_shapes(
     matrix = weights.matrices[net.name][net.sources[0]]
     hidden = matrix.shape[-1] * (recurrence.heads if net.sources[0] in recurrence.headwise else 1)
     widths = {name: x.shape[-1] for name, x in inputs.items()}
-    for name, width in [("hidden", hidden), *(item for item in widths.items() if item[0] in recurrence.headwise)]:
+    split_by_head = {name: width for name, width in widths.items() if name in recurrence.headwise}
+    for name, width in {"hidden": hidden, **split_by_head}.items():
         if width % recurrence.heads:
             raise UsageError(f"the width of {name}, {width}, is not a multiple of {recurrence.heads} heads")
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
 from lstm_research.recurrence.description import Recurrence, Values, Weights
 from lstm_research.recurrence.wiring import Matmul, plan_matmuls
@@ -13,10 +14,13 @@ from lstm_research.recurrence.wiring import Matmul, plan_matmuls
 Inputs = Mapping[str, Float[Array, "batch time _features"]]
 """A recurrence's inputs, each with a width of its own, and its noise, which is as wide as the state."""
 Lengths = Int[Array, " batch"]
+_Sources = Mapping[str, Shaped[Array, "*leading _features"]]
+_PerUnit = Mapping[str, Float[Array, "*leading hidden"]]
+_Active = Bool[Array, "*leading 1"]
 
 
 def product_precision() -> jax.lax.Precision | None:
-    """Full float32 precision, which is not the default on a GPU or TPU, unless the user has chosen another."""
+    """The precision of matmuls: full float32, which a GPU or TPU gives only if asked, unless the user has chosen."""
     return None if jax.default_matmul_precision.value else jax.lax.Precision.HIGHEST
 
 
@@ -33,37 +37,40 @@ class _Matmuls:
             for source, fed in self._fed.items()
         }
 
-    def add_to(self, totals: Values, sources: Values, dtype: jnp.dtype) -> Values:
+    def add_to(self, totals: _PerUnit, sources: _Sources, dtype: jnp.dtype) -> _PerUnit:
+        """Each net's total, plus what these matmuls give it. Sums are taken in `dtype`."""
         totals = dict(totals)
         for source, matrix in self._matrices.items():
             value = jax.lax.stop_gradient(sources[source]) if source in self._detached else sources[source]
             leading = value.shape[:-1]
-            product = jnp.einsum(
+            side_by_side = jnp.einsum(
                 "...hi,hio->...ho" if matrix.ndim == 3 else "...i,io->...o",
                 value.reshape(*leading, *matrix.shape[:-1]).astype(matrix.dtype),
                 matrix,
                 precision=product_precision(),
                 preferred_element_type=dtype,
             )
-            for net, part in zip(self._fed[source], jnp.split(product, len(self._fed[source]), axis=-1), strict=True):
-                part = part.reshape(*leading, math.prod(part.shape[len(leading) :]))
-                totals[net] = totals[net] + part if net in totals else part
+            nets = self._fed[source]
+            for net, term in zip(nets, jnp.split(side_by_side, len(nets), axis=-1), strict=True):
+                term = term.reshape(*leading, math.prod(term.shape[len(leading) :]))
+                totals[net] = totals[net] + term if net in totals else term
         return totals
 
 
 def trace(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
-) -> tuple[Mapping[str, Float[Array, "batch time hidden"]], Values]:
+) -> tuple[Mapping[str, Shaped[Array, "batch time hidden"]], Values]:
     """Every value that the cell names, at every step (zero past a row's length), and the final state.
 
-    Products take their operands in the matrices' dtype; all else is in the state's.
+    Matmuls take their operands in the matrices' dtype, and everything else is computed in the state's.
     """
-    shape, dtype = state["h"].shape, state["h"].dtype
+    shape = state["h"].shape
+    dtype = state["h"].dtype
     inputs = {name: x.swapaxes(0, 1) for name, x in inputs.items()}
     steps = len(inputs[recurrence.inputs[0]])
     active = None if lengths is None else (jnp.arange(steps)[:, None] < lengths[None, :])[..., None]
 
-    def where_active(active: Array | None, value: Array, otherwise: Array | float) -> Array:
+    def where_active(active: _Active | None, value: ArrayLike, otherwise: ArrayLike) -> Any:
         return value if active is None else jnp.where(active, value, otherwise)
 
     # Padding may hold NaN, and NaN times a zero gradient would still reach the weights.
@@ -83,11 +90,11 @@ def trace(
     biases = {name: bias[None] for name, bias in weights.biases.items()}
     units = {name: jnp.broadcast_to(value, shape) for name, value in weights.units.items()}
 
-    def step(state: Values, now: tuple[Values, Values, Array | None]) -> tuple[Values, Values]:
+    def step(state: Values, now: tuple[Values, Values, _Active | None]) -> tuple[Values, Mapping[str, Array]]:
         totals, noise, active = now
         results: Values = {}
 
-        def fenced(value: Array) -> Array:
+        def without_gradient_on_padding(value: ArrayLike) -> ArrayLike:
             """A step may be 0/0 on padding, and the NaN in its gradient must not come back from there."""
             return where_active(active, value, jax.lax.stop_gradient(value)) if jnp.ndim(value) == 2 else value
 
@@ -98,7 +105,8 @@ def trace(
             totals = matmuls.add_to(totals, {**state, **masked}, dtype)
             nets = {net.name: totals[net.name] if net.sources else jnp.zeros(shape, dtype) for net in stage.nets}
             nets |= {net.name: nets[net.name] + biases[net.name] for net in stage.nets if net.bias}
-            results = {**results, **stage.pointwise(*jax.tree.map(fenced, (nets, prev, {**units, **noise})))}
+            operands = jax.tree.map(without_gradient_on_padding, (nets, prev, {**units, **noise}))
+            results = {**results, **stage.pointwise(*operands)}
         state = {name: where_active(active, results[name], value) for name, value in state.items()}
         by_row = {name: value if jnp.ndim(value) else jnp.full(shape, value) for name, value in results.items()}
         return state, {name: where_active(active, value, 0) for name, value in by_row.items()}

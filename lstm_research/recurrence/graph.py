@@ -44,6 +44,8 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class StageGraph:
+    """One stage's pointwise function and its derivative, as nodes in order of evaluation."""
+
     nets: tuple[Net, ...]
     nodes: tuple[Node, ...]
     results: tuple[tuple[str, int], ...]
@@ -79,7 +81,8 @@ class CellGraph:
 
 def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int] = ()) -> list[int]:
     """The nodes that `roots` need, in order of evaluation, without looking behind `stop_at`."""
-    needed, stops = set(roots), set(stop_at)
+    needed = set(roots)
+    stops = set(stop_at)
     for index in reversed(range(len(nodes))):
         if index in needed and index not in stops:
             needed.update(nodes[index].args)
@@ -88,10 +91,14 @@ def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int
 
 @cached("model", 256)
 def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
-    """`shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones."""
+    """Traces a cell to a graph. Raises `UnsupportedError` if its step is not pointwise.
+
+    `shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones.
+    """
     array = jax.ShapeDtypeStruct(shape, jnp.float32)
     units = dict.fromkeys(recurrence.units, array)
     noise = dict.fromkeys(recurrence.noise, array)
+    # For each stage, what it finds in `prev`.
     visible = [dict.fromkeys(recurrence.state, array)]
     stages: list[StageGraph] = []
     needed = set(recurrence.state)
@@ -100,6 +107,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
             nets = {net.name: array for net in stage.nets}
             results = jax.eval_shape(stage.pointwise, nets, visible[-1], units | noise)
             visible.append(visible[-1] | dict.fromkeys(results, array))
+        # From the last stage back, since a stage keeps only the results that later stages read.
         kept = recurrence.state
         for index in reversed(range(len(recurrence.stages))):
             graph = _trace_stage(recurrence.stages[index], visible[index], units, noise, kept)
@@ -108,7 +116,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
             needed |= {source for net in graph.nets for source in net.sources}
             kept = tuple(name for name in visible[index] if name in needed and name not in visible[index - 1])
     except (TypeError, ValueError) as error:
-        # Such as a constant with a value for each unit. If the cell is simply wrong, `scan` will say so.
+        # One cause is a constant with a value for each unit. If the cell is simply wrong, `scan` will say so.
         raise UnsupportedError(f"its step is not pointwise ({error})") from error
     return CellGraph(
         tuple(stages),
@@ -125,6 +133,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
 def _trace_stage(
     stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any], noise: Mapping[str, Any], kept: tuple[str, ...]
 ) -> StageGraph:
+    """Traces the results named in `kept`, and their gradients."""
     array = prev["h"]
 
     def kept_results(leaves: Mapping[str, Values]) -> Values:
@@ -176,9 +185,11 @@ class GraphBuilder:
         self.nodes: dict[Node, int] = {}
 
     def add(self, node: Node) -> int:
+        """The node's index, which is that of an equal node if there is one already."""
         return self.nodes.setdefault(node, len(self.nodes))
 
     def inline(self, closed: Any, arguments: Sequence[int]) -> list[int]:
+        """Adds a jaxpr's operations, given the nodes of its arguments, and returns the nodes of its results."""
         jaxpr = getattr(closed, "jaxpr", closed)
         known = dict(zip(jaxpr.invars, arguments, strict=True))
         known |= zip(jaxpr.constvars, map(self._constant, getattr(closed, "consts", ())), strict=True)
@@ -194,16 +205,17 @@ class GraphBuilder:
         if isinstance(value, jax.core.Tracer) or np.ndim(value):
             raise UnsupportedError("its step uses an array from outside")
         value = np.asarray(value)
-        # As text, so that 1.0 and True, or 0.0 and -0.0, stay different nodes.
+        # The label is text, so that 1.0 and True, or 0.0 and -0.0, stay different nodes.
         return self.add(Node("constant", label=repr(bool(value) if value.dtype == bool else float(value))))
 
     def _apply(self, equation: Any, args: tuple[int, ...]) -> list[int]:
-        name, parameters = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        parameters = equation.params
         if name in _CALLS:
             return self.inline(parameters.get("jaxpr") or parameters["call_jaxpr"], args)
         result = equation.outvars[0].aval if equation.outvars else None
         if result is None or result.shape not in ((), self._shape) or result.dtype not in (np.float32, np.bool_):
-            raise UnsupportedError(f"its step uses `{name}` on other than float32 values, one for each unit")
+            raise UnsupportedError(f"its step uses `{name}` on something other than one float32 for each unit")
         if name in _IDENTITIES or (name == "broadcast_in_dim" and equation.invars[0].aval.shape == ()):
             return [args[0]]
         if name == "convert_element_type" and result.dtype == np.float32:
@@ -212,6 +224,7 @@ class GraphBuilder:
             raise UnsupportedError(f"its step uses the primitive `{name}`")
         if name not in _LOGICAL and any(operand.aval.dtype == bool for operand in equation.invars):
             if name not in ("max", "min", "add", "mul"):
-                raise UnsupportedError(f"its step uses `{name}` on truth values")
+                raise UnsupportedError(f"its step uses `{name}` on booleans")
             name = "or" if name in ("max", "add") else "and"
+        # The label holds the exponent of `integer_pow`, or the method of `round`.
         return [self.add(Node(name, args, parameters.get("y", parameters.get("rounding_method"))))]

@@ -19,17 +19,34 @@ from lstm_research.backends.llvm.emitter import INT32, INT64, POINTER, Condition
 KNOWN_VERSIONS = ((0, 3), (0, 4), (0, 5), (0, 6))
 _HANDLER = "handler"
 
-# Byte offsets in the structs of those versions, on a 64-bit machine.
-_FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT, _FRAME_ARGUMENTS, _FRAME_RESULTS = 8, 16, 24, 72, 112
-_BUFFER_DATA, _BUFFER_RANK, _BUFFER_DIMS = 24, 32, 40
-_EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_TYPE = 8, 24, 1
-_METADATA_MAJOR, _METADATA_MINOR, _METADATA_TRAITS = 24, 28, 32
-_API_DESTROY_ERROR, _API_SCHEDULE = 64, 136
-# Our own record of a call that several threads share.
-_JOB_FRAME, _JOB_NEXT_PART, _JOB_PARTS_DONE, _JOB_OWNERS, _JOB_SIZE = 0, 8, 16, 24, 32
+# Byte offsets of the fields that we use in the structs of those versions, on a 64-bit machine.
+_FRAME_EXTENSION = 8
+_FRAME_API = 16
+_FRAME_CONTEXT = 24
+_FRAME_ARGUMENTS = 72
+_FRAME_RESULTS = 112
+_BUFFER_DATA = 24
+_BUFFER_RANK = 32
+_BUFFER_DIMS = 40
+_EXTENSION_TYPE = 8
+_EXTENSION_METADATA = 24
+_METADATA_MAJOR = 24
+_METADATA_MINOR = 28
+_METADATA_TRAITS = 32
+_API_DESTROY_ERROR = 64
+_API_SCHEDULE = 136
 
+# Byte offsets in a job, which is our own record of a call that several threads share.
+_JOB_FRAME = 0
+_JOB_NEXT_PART = 8
+_JOB_PARTS_DONE = 16
+_JOB_OWNERS = 24
+_JOB_SIZE = 32
+
+_METADATA_TYPE = 1  # the type of the extension with which XLA asks for a handler's version
+_MADV_HUGEPAGE = 14
+_LARGE_BUFFER_BYTES = 1 << 19
 _SHARED_BY_PARTS = ("matrix", "per_unit")
-_LARGE_BUFFER, _MADV_HUGEPAGE = 1 << 19, 14
 
 Body = Callable[[Emitter, Mapping[Key, Pointer], Index], None]
 
@@ -76,7 +93,8 @@ def handler_source(
     run_part = _function(module, "run_part", ir.VoidType(), [POINTER, INT64])
     run_part.attributes.add("noinline")
     emit = Emitter(run_part, layout.machine.lanes)
-    frame, part = run_part.args[0], emit.index(run_part.args[1])
+    frame = run_part.args[0]
+    part = emit.index(run_part.args[1])
     buffers = {}
     for keys, offset in ((arguments, _FRAME_ARGUMENTS), (results, _FRAME_RESULTS)):
         for position, key in enumerate(keys):
@@ -127,12 +145,14 @@ def _is_set(emit: Emitter, pointer: ir.Value) -> Condition:
 
 
 def _part_size(emit: Emitter, buffer: ir.Value) -> Index:
+    """The elements in one part of a buffer: the product of all its dimensions but the first."""
     module = emit.builder.module
     if "part_size" not in module.globals:
         function = _function(module, "part_size", INT64, [POINTER])
         function.attributes.add("noinline")
         inner = Emitter(function, emit.lanes)
-        size, dims = inner.variable(INT64(1)), _read(inner, function.args[0], _BUFFER_DIMS)
+        size = inner.variable(INT64(1))
+        dims = _read(inner, function.args[0], _BUFFER_DIMS)
         for axis in inner.range(inner.index(_read(inner, function.args[0], _BUFFER_RANK, INT64)) - 1):
             inner.builder.store(
                 inner.builder.mul(inner.builder.load(size), _read(inner, dims, axis * 8 + 8, INT64)), size
@@ -143,7 +163,7 @@ def _part_size(emit: Emitter, buffer: ir.Value) -> Index:
 
 def _ask_for_huge_pages(emit: Emitter, start: Pointer, floats: Index) -> None:
     """XLA maps large buffers afresh for each call, and faulting them in 4 kB at a time costs as much as the maths."""
-    with emit.when(floats * 4 > _LARGE_BUFFER):
+    with emit.when(floats * 4 > _LARGE_BUFFER_BYTES):
         # Rounded outwards, so that the advice for neighbouring buffers joins up into whole huge pages.
         address = emit.index(emit.builder.ptrtoint(start.value, INT64))
         before = address % mmap.PAGESIZE
@@ -181,9 +201,11 @@ def _run_on_thread_pool(emit: Emitter, frame: ir.Value, run_part: ir.Function, p
 
     A task may then start after the call has returned. The job is therefore on the heap, and its last owner frees it.
     """
-    module, builder = emit.builder.module, emit.builder
+    builder = emit.builder
+    module = builder.module
 
     def add(emit: Emitter, job: ir.Value, offset: int, amount: int) -> Index:
+        """Adds to a counter atomically, and returns its value from before."""
         return emit.index(emit.builder.atomic_rmw("add", _field(emit, job, offset), INT64(amount), "acq_rel"))
 
     def claim_parts(emit: Emitter, job: ir.Value) -> None:

@@ -1,4 +1,4 @@
-"""The backward kernel."""
+"""The backward kernel: gradients of the weights, the inputs and the initial state, from the forward kernel's tape."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,9 @@ def _differentiated(layout: Layout, inputs: tuple[str, ...]) -> list[Matmul]:
 
 
 def result_shapes(layout: Layout, steps: int, inputs: tuple[str, ...]) -> Shapes:
-    parts, rows = layout.parts, layout.rows
+    """The buffers that the kernel writes, scratch included, given the `inputs` that want a gradient."""
+    parts = layout.parts
+    rows = layout.rows
     return {
         **{("d_matrix", *key[1:]): (parts, *shape) for key, shape in layout.matrices().items()},
         ("d_per_unit",): (parts, *layout.per_unit_shape()),
@@ -42,7 +44,8 @@ class Backward(Kernel):
         self._differentiated = _differentiated(layout, self._inputs)
 
     def write(self) -> None:
-        layout, emit = self.layout, self.emit
+        layout = self.layout
+        emit = self.emit
         self._prepare()
         recurrent = [matmul for matmul in self._differentiated if matmul.source not in self.cell.inputs]
         for first, count in self.chunks(self.longest(), backwards=True):
@@ -66,6 +69,7 @@ class Backward(Kernel):
             target.store(self._cotangent(name, row, vector).load())
 
     def _prepare(self) -> None:
+        """Packs the transposed matrices, zeroes the sums, and starts from the gradient of the final state."""
         layout = self.layout
         for matmul in self._differentiated:
             self._pack_transposed(matmul)
@@ -78,6 +82,7 @@ class Backward(Kernel):
             self._cotangent(name, row, vector).store(given.load())
 
     def _cotangent(self, name: str, row: Integer, vector: Integer) -> Pointer:
+        """The address of the gradient with respect to a value, at the step that the walk has reached."""
         return self.element(self.buffers["cotangent", name], name, row, vector)
 
     def _source_panels(self, matmul: Matmul) -> Iterator[tuple[Integer, Integer, int, Pointer]]:
@@ -93,7 +98,9 @@ class Backward(Kernel):
                 yield head, start, size, packed
 
     def _pack_transposed(self, matmul: Matmul) -> None:
-        emit, lanes, width = self.emit, self.lanes, self.layout.segment_width(matmul.source)
+        emit = self.emit
+        lanes = self.lanes
+        width = self.layout.segment_width(matmul.source)
         for head, start, size, packed in self._source_panels(matmul):
             for position, (_, net) in enumerate(matmul.fed):
                 for column in emit.range(size):
@@ -118,11 +125,17 @@ class Backward(Kernel):
                     self._cotangent("h", row, vector).accumulate((given + offset).load(count))
 
     def _pointwise(self, stage: int, step: Integer, offset: Integer, vector: Integer) -> None:
-        emit, layout, graph = self.emit, self.layout, self.cell.stages[stage]
-        builder, zero = emit.builder, emit.constant(0)
+        """Turns the gradients of a stage's results into those of its nets, `prev` and per-unit parameters."""
+        emit = self.emit
+        builder = emit.builder
+        layout = self.layout
+        graph = self.cell.stages[stage]
+        zero = emit.constant(0)
         last = stage == len(self.cell.stages) - 1
         true_lanes = self.true_lanes(vector % layout.head_vectors)
-        sums = {(k, name): emit.variable(zero) for k, name, _ in graph.gradients if (k, name) in layout.per_unit}
+        sums = {
+            (kind, name): emit.variable(zero) for kind, name, _ in graph.gradients if (kind, name) in layout.per_unit
+        }
 
         def leaf(row: Integer, kind: str, name: str) -> Vector:
             if kind == "unit":
@@ -162,7 +175,9 @@ class Backward(Kernel):
 
     def _add_source_gradient(self, matmul: Matmul, first_row: Integer, rows: Integer) -> None:
         """Adds to the source's cotangent the gradients of `rows` rows of nets, times the transposed matrices."""
-        emit, layout, lanes = self.emit, self.layout, self.lanes
+        emit = self.emit
+        layout = self.layout
+        lanes = self.lanes
         net_row_stride = len(self.cell.stages[matmul.stage].nets) * lanes
         for head, start, size, packed in self._source_panels(matmul):
             for row, height in emit.tiles(rows, layout.machine.tile_rows(size)):
@@ -171,7 +186,8 @@ class Backward(Kernel):
                     nets = self.net(matmul.stage, head * layout.head_vectors + vector, first_row + row)
                     block = packed + vector * (len(matmul.fed) * lanes * size * lanes)
                     for lane in emit.range(min(lanes, layout.head_width)):
-                        turn, turns = vector * lanes + lane, layout.head_vectors * lanes
+                        turn = vector * lanes + lane
+                        turns = layout.head_vectors * lanes
                         floats = turns * len(matmul.fed) * size * lanes
                         self.prefetch_next_panel(packed, floats, (row, height), rows, turn, turns)
                         for i, (position, _) in enumerate(matmul.fed):
@@ -183,7 +199,10 @@ class Backward(Kernel):
                     (corner + (i * layout.row_stride(matmul.source) + column * lanes)).accumulate(total)
 
     def _add_matrix_gradients(self, matmul: Matmul, first: Integer, rows: Index) -> None:
-        emit, layout, source = self.emit, self.layout, matmul.source
+        """Adds to each matrix's gradient its source, transposed, times the gradients of a chunk of nets."""
+        emit = self.emit
+        layout = self.layout
+        source = matmul.source
         net_stride = layout.net_stride(self.cell.stages[matmul.stage])
         for head in emit.range(self.cell.heads):
             for start, size in emit.tiles(layout.head_vectors, max(1, TILE_COLUMNS // len(matmul.fed))):
@@ -211,7 +230,9 @@ class Backward(Kernel):
                         targets[i, column].accumulate(total, self.true_lanes(start + columns[column][2]))
 
     def _write_input_gradient(self, name: str, first: Integer, count: Index) -> None:
-        emit, layout = self.emit, self.layout
+        """Computes an input's gradient for the `count` steps from `first`, and copies it to the caller's array."""
+        emit = self.emit
+        layout = self.layout
         self.buffers["cotangent", name].clear(layout.chunk_rows * layout.row_stride(name))
         for matmul in self._differentiated:
             if matmul.source == name:

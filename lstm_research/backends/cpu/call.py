@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -59,6 +60,7 @@ def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
 
 
 def plan(cell: CellGraph, batch: int, steps: int, hidden: int, input_widths: tuple[int, ...]) -> Layout:
+    """Chooses the number of threads, and whether to pack the weights."""
     work = batch * steps * len(cell.nets) * hidden * (hidden // cell.heads + sum(input_widths))
     parts = max(1, min(machine.threads(), batch // _ROWS_PER_THREAD, work // _MULTIPLICATIONS_PER_THREAD))
     return Layout(cell, machine.host(), parts, ceil_div(batch, parts), hidden, input_widths, packed=batch * steps > 6)
@@ -67,7 +69,7 @@ def plan(cell: CellGraph, batch: int, steps: int, hidden: int, input_widths: tup
 def run(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
-    """As `scan.run`. The kernels trust the shapes, which `dispatch` has checked."""
+    """Computes what `scan.run` does. The kernels trust the shapes, which `dispatch` has checked."""
     cell = lower(recurrence, state["h"].shape)
     batch, hidden = state["h"].shape
     steps = inputs[cell.inputs[0]].shape[1]
@@ -79,6 +81,7 @@ def run(
 def kernel_arguments(
     layout: Layout, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> Buffers:
+    """The buffers that the forward kernel reads: the batch cut into parts, and the heads padded to whole vectors."""
     cell = layout.cell
     batch, steps, _ = inputs[cell.inputs[0]].shape
 
@@ -102,7 +105,8 @@ def kernel_arguments(
     }
 
 
-def state_by_name(layout: Layout, table: Float[Any, "parts variables rows padded_hidden"]) -> Values:
+def state_by_name(layout: Layout, table: Float[Any, "parts variables rows padded_hidden"]) -> Mapping[str, Any]:
+    """Each state variable as (parts × rows, hidden), in the kind of array that `table` is."""
     table = table.reshape(*table.shape[:-1], layout.cell.heads, -1)[..., : layout.head_width]
     return {name: table[:, index].reshape(-1, layout.hidden) for index, name in enumerate(layout.cell.state)}
 
@@ -123,7 +127,7 @@ def _recur_and_record(layout: Layout, primals: dict[Key, Any]) -> tuple[tuple[Ar
     arguments = custom_vjp_primal_tree_values(primals)
     results = _forward(layout, arguments, recording=True)
     kept = {key: value for key, value in (arguments | results).items() if key[0] in _READ_BY_BACKWARD}
-    # Only the keys matter: the gradient of an input is a product as large as the projection, and often not wanted.
+    # Only the keys matter: the gradient of an input is a matmul as large as its projection, and often not wanted.
     wanted_inputs = dict.fromkeys(name for name in layout.cell.inputs if primals["input", name].perturbed)
     return (results["y",], results["final_state",]), (kept, wanted_inputs)
 
@@ -146,7 +150,7 @@ def _pull_back(layout: Layout, residuals: tuple[Buffers, dict], cotangents: tupl
 
 
 def _sum_of_parts(parts: Float[Array, "parts *shape"]) -> Float[Array, "*shape"]:
-    """As additions, which XLA fuses into the optimiser's pass. A reduction would be a slow pass of its own."""
+    """Sums by additions, which XLA fuses into the optimiser's pass. A reduction would be a slow pass of its own."""
     return functools.reduce(jnp.add, jnp.unstack(parts))
 
 

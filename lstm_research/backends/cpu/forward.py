@@ -1,4 +1,4 @@
-"""The forward kernel."""
+"""The forward kernel: the outputs and the final state, and a tape for the backward kernel if that will run."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,7 @@ Panel = tuple[Integer, Integer, int]
 
 
 def result_shapes(layout: Layout, steps: int, recording: bool) -> Shapes:
+    """The buffers that the kernel writes, scratch included."""
     return {
         ("y",): (layout.parts, layout.rows, steps, layout.hidden),
         ("final_state",): layout.state_shape(),
@@ -28,7 +29,8 @@ class Forward(Kernel):
     sequence_key = ("y",)
 
     def write(self) -> None:
-        layout, emit = self.layout, self.emit
+        layout = self.layout
+        emit = self.emit
         if layout.packed:
             for matmul in layout.matmuls:
                 self._pack(matmul)
@@ -67,6 +69,7 @@ class Forward(Kernel):
         return self.buffers["packed", matmul.stage, matmul.source] + before * floats + feature * (size * floats)
 
     def _given_weights(self, matmul: Matmul, panel: Panel, feature: Integer, column: int) -> Vector:
+        """Loads one column of a tile's weights from the caller's matrix."""
         head, start, size = panel
         key = ("matrix", matmul.fed[column // size][1], matmul.source)
         vector = start + column % size
@@ -104,6 +107,7 @@ class Forward(Kernel):
                 (target + offset).store(self.history("h", step + 1, row, vector).load(), count)
 
     def _project_chunk(self, hoisted: Sequence[Matmul], first: Integer, count: Index) -> None:
+        """Stores in the nets the projected inputs of the `count` steps from `first`."""
         for stage in range(len(self.cell.stages)):
             matmuls = [matmul for matmul in hoisted if matmul.stage == stage]
             for panel in self._panels(stage):
@@ -133,8 +137,10 @@ class Forward(Kernel):
         nets: Pointer,
         add: bool,
     ) -> None:
-        """Stores in `nets`, or adds to them, the matmuls of `rows` rows of history from `step` on."""
-        layout, graph, (head, _, size) = self.layout, self.cell.stages[stage], panel
+        """Stores in `nets`, or adds to them, the results of `matmuls` on `rows` rows of history from `step` on."""
+        layout = self.layout
+        graph = self.cell.stages[stage]
+        head, _, size = panel
         columns = len(graph.nets) * size
         for first_row, height in self.emit.tiles(rows, layout.machine.tile_rows(columns)):
             tile = Tile(self.emit, height, columns)
@@ -143,7 +149,8 @@ class Forward(Kernel):
                 features = layout.segment_width(matmul.source)
                 for feature in self.emit.range(features):
                     if layout.packed:
-                        start, floats = self._packed(matmul, panel, 0), features * len(matmul.fed) * size * self.lanes
+                        start = self._packed(matmul, panel, 0)
+                        floats = features * len(matmul.fed) * size * self.lanes
                         self.prefetch_next_panel(start, floats, (first_row, height), rows, feature, features)
                     weights = {
                         net * size + vector: functools.partial(self._weights, matmul, panel, feature, i * size + vector)
@@ -158,7 +165,9 @@ class Forward(Kernel):
                 (target.accumulate if add else target.store)(total)
 
     def _pointwise(self, stage: int, step: Integer, vector: Integer, nets: Pointer) -> None:
-        emit, graph = self.emit, self.cell.stages[stage]
+        """Evaluates a stage's graph on one vector of units of every row. A finished row keeps its state."""
+        emit = self.emit
+        graph = self.cell.stages[stage]
         positions = {net.name: position for position, net in enumerate(graph.nets)}
         saved = graph.saved if self.whole_tape else ()
 

@@ -9,7 +9,7 @@ from lstm_research.backends.llvm import vector_math
 from lstm_research.backends.llvm.emitter import INT64, Emitter, Index, Integer, Pointer, Vector
 from lstm_research.recurrence.graph import StageGraph, reachable
 
-_LINE_FLOATS = 16
+_FLOATS_PER_CACHE_LINE = 16
 
 
 class Kernel:
@@ -38,6 +38,7 @@ class Kernel:
         raise NotImplementedError
 
     def length(self, row: Integer) -> Index:
+        """A row's length, clamped so that no value can lead outside the buffers."""
         return self.emit.minimum(self.emit.maximum((self.buffers["lengths",] + row).integer(), 0), self.steps)
 
     def longest(self) -> Index:
@@ -56,7 +57,7 @@ class Kernel:
             yield first, self.emit.minimum(longest - first, size)
 
     def history(self, name: str, step: Integer, row: Integer, vector: Integer = 0) -> Pointer:
-        """An input or a stage's result at `step`, or a state variable before it."""
+        """The address of an input or a stage's result at `step`, or of a state variable before it."""
         layout = self.layout
         if not self.whole_tape:
             step = step % (layout.chunk if name in self.cell.inputs else 2)
@@ -64,32 +65,36 @@ class Kernel:
         return self.element(start, name, row, vector)
 
     def element(self, start: Pointer, name: str, row: Integer, vector: Integer) -> Pointer:
-        """Within one step's block of a value: row by row if matmuls read it, else in the pointwise loop's order."""
+        """An address in one step of a value. That is stored by row if a matmul reads it, and otherwise by vector."""
         if name in self.layout.sources or name in self.cell.inputs:
             return start + vector * self.lanes + row * self.layout.row_stride(name)
         return start + vector * (self.layout.rows * self.lanes) + row * self.lanes
 
     def segment(self, source: str, head: Integer) -> Integer:
-        """The first vector of the part of `source` that feeds `head`."""
+        """The first vector of the segment of `source` that feeds `head`."""
         return head * self.layout.segment_vectors(source) if self.layout.segments(source) > 1 else 0
 
     def net(self, stage: int, vector: Integer, chunk_row: Integer) -> Pointer:
+        """The address of a stage's first net. `chunk_row` counts the rows of all the steps in a chunk."""
         graph = self.cell.stages[stage]
         start = self.buffers["nets", stage] + vector * self.layout.net_stride(graph)
         return start + chunk_row * (len(graph.nets) * self.lanes)
 
     def saved(self, stage: int, step: Integer, vector: Integer, row: Integer) -> Pointer:
+        """The address of the first value that a stage stores for the backward pass."""
         graph = self.cell.stages[stage]
         start = self.buffers["saved", stage] + step * self.layout.saved_per_step(graph)
         return start + (vector * self.layout.rows + row) * (len(graph.saved) * self.lanes)
 
     def per_unit(self, table: str, kind: str, name: str, vector: Integer) -> Pointer:
+        """An address in the `table` of biases and per-unit parameters, or in that of their gradients."""
         row = self.layout.per_unit.index((kind, name))
         return self.buffers[table,] + row * self.layout.padded_hidden + vector * self.lanes
 
     def matrix(self, key: Key, head: Integer, feature: Integer, vector: Integer) -> Pointer:
-        """In a matrix as the caller holds it: the row for `feature`, at the head's `vector`."""
-        layout, source = self.layout, str(key[-1])
+        """An address in a matrix as the caller holds it: in the row for `feature`, at the head's `vector`."""
+        layout = self.layout
+        source = str(key[-1])
         if layout.segments(source) > 1:
             row = self.buffers[key] + (head * layout.segment_width(source) + feature) * layout.head_width
         else:
@@ -110,7 +115,7 @@ class Kernel:
                 yield segment * layout.segment_vectors(name) + vector, offset, count
 
     def sequence(self, key: Key, name: str, row: Integer, step: Integer) -> Pointer:
-        """In one of the caller's (batch, time, features) arrays."""
+        """The address of a row's step in one of the caller's (batch, time, features) arrays."""
         return self.buffers[key] + (self.steps * row + step) * self.layout.width(name)
 
     def noise(self, name: str, step: Integer, row: Integer, vector: Integer) -> Vector:
@@ -141,14 +146,15 @@ class Kernel:
         """Spreads the fetching of the next `floats` of packed weights evenly over the tiles that use these."""
         first_row, height = tile
         if self.layout.weights_overflow_cache and isinstance(rows, int) and height < rows:
-            lines = ceil_div(floats * height, rows * turns * _LINE_FLOATS)
-            start = panel + floats + first_row * (floats // rows) + turn * (lines * _LINE_FLOATS)
+            lines = ceil_div(floats * height, rows * turns * _FLOATS_PER_CACHE_LINE)
+            start = panel + floats + first_row * (floats // rows) + turn * (lines * _FLOATS_PER_CACHE_LINE)
             for line in range(lines):
-                (start + line * _LINE_FLOATS).prefetch()
+                (start + line * _FLOATS_PER_CACHE_LINE).prefetch()
 
     def evaluate(
         self, graph: StageGraph, roots: Iterable[int], leaf: Callable[[str, str], Vector], known: Mapping[int, Vector]
     ) -> dict[int, Vector]:
+        """Writes the code for the nodes `roots`. `leaf` loads a leaf, and `known` holds nodes that are loaded."""
         values = dict(known)
         for index in reachable(graph.nodes, roots, stop_at=known):
             op, args, label = graph.nodes[index]

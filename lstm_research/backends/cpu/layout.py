@@ -11,6 +11,7 @@ from lstm_research.recurrence.graph import CellGraph, StageGraph
 from lstm_research.recurrence.wiring import Matmul, plan_matmuls
 
 Key: TypeAlias = tuple[str | int, ...]
+"""A buffer's name, such as `("history", "h")`."""
 Shapes: TypeAlias = Mapping[Key, tuple[int, ...]]
 
 # The widest tile, in vectors, that still leaves registers for several rows.
@@ -22,7 +23,9 @@ _OWN_CACHE_BYTES = 700_000
 
 @dataclass(frozen=True)
 class Layout:
-    """A row of `hidden` units is stored head by head, each head padded to whole vectors.
+    """All that a kernel's code depends on, and the sizes that follow from it.
+
+    A row of `hidden` units is stored head by head, each head padded to whole vectors.
 
     The batch is cut into `parts` of `rows` each, which run on separate threads. Every buffer but the parameters has
     a leading axis for the part.
@@ -35,7 +38,7 @@ class Layout:
     hidden: int
     input_widths: tuple[int, ...]
     packed: bool
-    """Copy the matrices into the order of use first. That does not pay for a step or two."""
+    """Whether the kernel first copies the matrices into the order of use. That does not pay for a step or two."""
 
     @property
     def head_width(self) -> int:
@@ -55,9 +58,9 @@ class Layout:
 
     @property
     def chunk(self) -> int:
-        """Steps whose matmuls with the inputs, and weight gradients, are taken together.
+        """The number of steps whose input projections, and weight gradients, are computed together.
 
-        A short chunk stays in the first cache; a long one saves passes over a gradient that does not fit the second.
+        A short chunk stays in the L1 cache; a long one saves passes over a gradient that does not fit in L2.
         """
         return max(1, (96 if self.hidden <= 128 else 256) // self.rows)
 
@@ -90,15 +93,15 @@ class Layout:
         return (*biases, *(("unit", name) for name in self.cell.units))
 
     def panel_vectors(self, stage: StageGraph) -> int:
-        """Vectors of units whose nets make up one tile."""
+        """The number of vectors of units whose nets make up one tile."""
         return max(1, TILE_COLUMNS // len(stage.nets))
 
     def width(self, name: str) -> int:
-        """True features of an input or a value."""
+        """The number of features of an input or a value, without padding."""
         return self.input_widths[self.cell.inputs.index(name)] if name in self.cell.inputs else self.hidden
 
     def segments(self, name: str) -> int:
-        """How many parts a row has: one for each head, or one that all heads read."""
+        """How many segments a row has: one for each head, or one that all heads read."""
         return 1 if name in self.cell.inputs and name not in self.cell.headwise else self.cell.heads
 
     def segment_width(self, name: str) -> int:
@@ -112,7 +115,7 @@ class Layout:
         return (self.segments(name) * self.segment_vectors(name) | 1) * self.machine.lanes
 
     def net_stride(self, stage: StageGraph) -> int:
-        """From one vector of units to the next in a chunk of nets, which is laid out as (vector, row, net)."""
+        """The floats from one vector of units to the next in a chunk of nets, which is stored as (vector, row, net)."""
         return (self.chunk_rows * len(stage.nets) | 1) * self.machine.lanes
 
     def saved_per_step(self, stage: StageGraph) -> int:
@@ -129,7 +132,8 @@ class Layout:
         """What the forward pass keeps: for every step if it is `recording`, else only what the next step reads."""
         shapes: dict[Key, tuple[int, ...]] = {}
         for name in self.cell.inputs + self.cell.values:
-            slots = steps + 1 if recording else self.chunk if name in self.cell.inputs else 2
+            working_slots = self.chunk if name in self.cell.inputs else 2
+            slots = steps + 1 if recording else working_slots
             shapes["history", name] = (self.parts, (slots * self.rows + _SLACK_ROWS) * self.row_stride(name))
         if recording:
             for index, stage in enumerate(self.cell.stages):
@@ -137,11 +141,19 @@ class Layout:
         return shapes
 
     def net_scratch(self) -> Shapes:
-        return {("nets", i): (self.parts, self.vectors * self.net_stride(s)) for i, s in enumerate(self.cell.stages)}
+        """Room for one chunk of each stage's nets, or of their gradients."""
+        return {
+            ("nets", index): (self.parts, self.vectors * self.net_stride(stage))
+            for index, stage in enumerate(self.cell.stages)
+        }
 
     def packed_scratch(self, matmuls: list[Matmul]) -> Shapes:
-        sizes = {p: self.segment_vectors(p.source) * self.machine.lanes * len(p.fed) for p in matmuls}
-        return {("packed", p.stage, p.source): (self.parts, size * self.padded_hidden) for p, size in sizes.items()}
+        """Room for the matrices of `matmuls` in the order of use."""
+        shapes: dict[Key, tuple[int, ...]] = {}
+        for stage, source, fed in matmuls:
+            padded_features = self.segment_vectors(source) * self.machine.lanes
+            shapes["packed", stage, source] = (self.parts, padded_features * len(fed) * self.padded_hidden)
+        return shapes
 
     def state_shape(self) -> tuple[int, ...]:
         return self.parts, len(self.cell.state), self.rows, self.padded_hidden

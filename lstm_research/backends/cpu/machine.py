@@ -15,14 +15,18 @@ MAX_TILE_ROWS = 12
 
 @dataclass(frozen=True)
 class Machine:
+    """A processor, in the terms of LLVM."""
+
     triple: str
     cpu: str
     features: str
 
     @property
     def lanes(self) -> int:
-        """Floats in a vector register: AVX-512, AVX, or else NEON and SSE."""
-        return 16 if self._has("avx512f") else 8 if self._has("avx") else 4
+        """The floats in a vector register. NEON and SSE have four."""
+        if self._has("avx512f"):
+            return 16
+        return 8 if self._has("avx") else 4
 
     @property
     def registers(self) -> int:

@@ -1,6 +1,8 @@
 """One step of the forward kernel, called from Python directly: at batch 1, XLA's dispatch costs more than the step."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,15 +28,20 @@ class Stepper:
     def __init__(self, recurrence: Recurrence, weights: Weights, state: Values, features: int) -> None:
         batch, hidden = state["h"].shape
         cell = call.lower(recurrence, (batch, hidden))
-        self._layout = layout = Layout(cell, machine.host(), 1, batch, hidden, (features,), False)
+        layout = Layout(
+            cell, machine.host(), parts=1, rows=batch, hidden=hidden, input_widths=(features,), packed=False
+        )
+        self._layout = layout
         given = call.kernel_arguments(layout, weights, {"x": jnp.zeros((batch, 1, features), jnp.float32)}, state, None)
         arguments = {key: _aligned_zeros(value.shape, value.dtype) for key, value in given.items()}
         for key, value in given.items():
             arguments[key][...] = value
-        results = {key: _aligned_zeros(shape) for key, shape in forward.result_shapes(layout, 1, False).items()}
+        shapes = forward.result_shapes(layout, steps=1, recording=False)
+        results = {key: _aligned_zeros(shape) for key, shape in shapes.items()}
         # The kernel has read all of the state before it writes any.
         self._state = results["final_state",] = arguments["state",]
-        self._x, self._y = arguments["input", "x"][0, :, 0], results["y",][0, :, 0]
+        self._x = arguments["input", "x"][0, :, 0]
+        self._y = results["y",][0, :, 0]
         self._frame = abi.HostFrame(list(arguments.values()), list(results.values()))
         self._handler = targets.handler(targets.Target(layout, "forward", tuple(arguments), tuple(results)))
 
@@ -44,5 +51,6 @@ class Stepper:
         return self._y.copy()
 
     @property
-    def state(self) -> Values:
+    def state(self) -> Mapping[str, Float[Any, "batch hidden"]]:
+        """A copy of the state, as NumPy arrays."""
         return call.state_by_name(self._layout, self._state.copy())

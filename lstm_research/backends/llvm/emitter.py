@@ -13,7 +13,10 @@ from llvmlite import ir
 
 from lstm_research.arithmetic import ceil_div
 
-FLOAT, INT32, INT64, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
+FLOAT = ir.FloatType()
+INT32 = ir.IntType(32)
+INT64 = ir.IntType(64)
+POINTER = ir.PointerType()
 Vector: TypeAlias = ir.Value
 
 
@@ -109,7 +112,9 @@ class Pointer:
         self.emit.call("llvm.memset.p0.i64", ir.VoidType(), arguments)
 
     def prefetch(self) -> None:
-        read, keep_in_outer_caches, data = INT32(0), INT32(2), INT32(1)
+        read = INT32(0)
+        keep_in_outer_caches = INT32(2)
+        data = INT32(1)
         self.emit.call("llvm.prefetch.p0", ir.VoidType(), [self.value, read, keep_in_outer_caches, data])
 
 
@@ -144,6 +149,7 @@ class Emitter:
         return self.builder.shuffle_vector(self.builder.insert_element(empty, scalar, INT32(0)), empty, first_lane)
 
     def first_lanes(self, count: Integer) -> Vector:
+        """A mask that is true in the first `count` lanes."""
         limit = self.splat(self.builder.trunc(as_value(count), INT32))
         return self.builder.icmp_signed("<", ir.Constant(self.integers, list(range(self.lanes))), limit)
 
@@ -162,11 +168,14 @@ class Emitter:
         return self.index(self.call("llvm.smax.i64", INT64, [as_value(a), as_value(b)]))
 
     def range(self, count: Integer) -> Iterator[Integer]:
+        """Writes a loop around the code that the caller's `for` writes, and yields its counter once."""
         if isinstance(count, int) and count <= 1:
             yield from range(count)
             return
         builder = self.builder
-        before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        before = builder.block
+        body = builder.append_basic_block()
+        after = builder.append_basic_block()
         builder.cbranch((self.index(as_value(count)) > 0).value, body, after)
         builder.position_at_end(body)
         counter = builder.phi(INT64)
@@ -222,10 +231,11 @@ class Emitter:
 
 
 class Tile:
-    """A block of a matrix product that stays in registers: `rows` by `columns` vectors, zero at first."""
+    """A block of a matmul's result that stays in registers: `rows` by `columns` vectors, zero at first."""
 
     def __init__(self, emit: Emitter, rows: int, columns: int) -> None:
-        self._emit, self._rows = emit, rows
+        self._emit = emit
+        self._rows = rows
         self._sums = {(r, c): emit.variable(emit.constant(0)) for r in range(rows) for c in range(columns)}
 
     def add_outer_product(self, scalars: Pointer, stride: int, vectors: Mapping[int, Callable[[], Vector]]) -> None:

@@ -9,7 +9,8 @@ from lstm_research.backends.llvm.emitter import INT32, Emitter, Vector
 
 _LN2_HIGH = 0.693145751953125  # so few bits that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
 _SMALLEST_NORMAL = 2.0**-126
 _CONTRACT = ("contract",)
 
@@ -35,7 +36,7 @@ def _polynomial(emit: Emitter, x: Vector, highest_first: Sequence[float]) -> Vec
 
 
 def _split_exponential(emit: Emitter, x: Vector) -> tuple[Vector, Vector, Vector]:
-    """(s, r, p) with exp(x) = s (1 + r p) and s a power of two, which is 0 at x = −88 and infinite at 89."""
+    """Returns (s, r, p) with exp(x) = s (1 + r p). The power of two s is 0 at x = −88, and infinite at 89."""
     builder = emit.builder
     # Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
     shifter = 1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS
@@ -62,20 +63,23 @@ def _expm1(emit: Emitter, x: Vector) -> Vector:
 
 
 def _logistic(emit: Emitter, x: Vector) -> Vector:
-    builder, one = emit.builder, emit.constant(1)
+    builder = emit.builder
+    one = emit.constant(1)
     return builder.fdiv(one, builder.fadd(_exp(emit, builder.fneg(x)), one, flags=_CONTRACT))
 
 
 def _tanh(emit: Emitter, x: Vector) -> Vector:
-    # Through expm1, which keeps the relative accuracy near zero that 2σ(2x) − 1 loses.
+    # Going through expm1 keeps the relative accuracy near zero that 2σ(2x) − 1 loses.
     grown = _bounded_expm1(emit, emit.builder.fadd(x, x), 40)
     return emit.builder.fdiv(grown, emit.builder.fadd(grown, emit.constant(2)))
 
 
 def _log(emit: Emitter, x: Vector) -> Vector:
-    builder, one = emit.builder, emit.constant(1)
-    bits, shift = builder.bitcast(x, emit.integers), emit.splat(INT32(_MANTISSA_BITS))
-    root_half = 0x3F3504F3
+    builder = emit.builder
+    one = emit.constant(1)
+    bits = builder.bitcast(x, emit.integers)
+    shift = emit.splat(INT32(_MANTISSA_BITS))
+    root_half = 0x3F3504F3  # the bits of √½
     exponent = builder.ashr(builder.sub(bits, emit.splat(INT32(root_half))), shift)
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), emit.vector)
     # With the mantissa m in [√½, √2), log m = 2 artanh((m − 1) / (m + 1)) converges in five terms.
@@ -88,7 +92,8 @@ def _log(emit: Emitter, x: Vector) -> Vector:
 
 
 def _log1p(emit: Emitter, x: Vector) -> Vector:
-    builder, one = emit.builder, emit.constant(1)
+    builder = emit.builder
+    one = emit.constant(1)
     total = builder.fadd(x, one)
     lost_to_rounding = builder.fdiv(builder.fsub(x, builder.fsub(total, one)), total)
     result = _log(emit, total)
@@ -125,6 +130,7 @@ def _comparison(symbol: str) -> Callable[..., Vector]:
 
 
 def constant(emit: Emitter, text: str) -> Vector:
+    """The value of a graph's `constant` node, from its label."""
     return emit.splat(ir.IntType(1)(int(text == "True"))) if text in ("True", "False") else emit.constant(float(text))
 
 
