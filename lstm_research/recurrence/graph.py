@@ -95,6 +95,12 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
 
     `shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones.
     """
+    # Under the caller's mesh, JAX would add operations that place arrays, and the cell would not look pointwise.
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+        return _trace_cell(recurrence, shape)
+
+
+def _trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
     array = jax.ShapeDtypeStruct(shape, jnp.float32)
     units = dict.fromkeys(recurrence.units, array)
     noise = dict.fromkeys(recurrence.noise, array)

@@ -2,6 +2,8 @@ import jax
 import numpy as np
 import pytest
 
+from lstm_research.backends import dispatch
+from lstm_research.recurrence import graph
 from tests.backends import cases
 
 LSTM = cases.recurrence("peephole")
@@ -63,6 +65,17 @@ def test_shard_map_sums_the_gradient_of_replicated_weights(backend, gradient_ins
 
     gradient = sharded(jax.grad(total)) if gradient_inside else jax.grad(sharded(total))
     cases.assert_close(jax.jit(gradient)(*ARGUMENTS), expected[0][0])
+
+
+def test_a_cell_that_is_first_met_under_a_mesh_takes_the_kernel(mesh):
+    def resolve(x):
+        graph.trace_cell.cache_clear()
+        assert dispatch.resolve(LSTM, (2, 7), "auto", "float32", "cpu") == "fused"
+        return x
+
+    jax.eval_shape(jax.shard_map(resolve, mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P("rows")), np.ones(2))
+    with jax.set_mesh(jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Explicit,))):
+        jax.eval_shape(resolve, np.ones(2))
 
 
 def test_scan_has_forward_mode(expected):
