@@ -9,22 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from lstm_research.backends.llvm.vector_math import COSTLY, OPERATIONS
 from lstm_research.caching import cached
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
-# A function that mixes rows or units shows a primitive that is in neither this set nor the kernel's.
-_OTHER_POINTWISE = {
+COSTLY = frozenset({"exp", "expm1", "log", "log1p", "logistic", "tanh"})
+"""The operations whose results are cheaper to store for the backward pass than to compute again."""
+POINTWISE = COSTLY | {
+    *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp", "rem"),
+    *("square", "one_minus_square", "sqrt", "rsqrt", "cbrt", "integer_pow", "pow", "exp2"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "is_finite", "and", "or", "not", "select_n", "to_float"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("pow", "exp2", "cbrt", "erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round", "rem", "clamp"),
+    *("erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round"),
 }
+"""The operations that a graph may hold: JAX's elementwise primitives, and `to_float` for a boolean as 0 or 1.
+
+A function that mixes rows or units uses a primitive that is not here. Each kernel says which of these it implements.
+"""
 _LOGICAL = {"and", "or", "not", "select_n"}
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 _IDENTITIES = {"copy", "stop_gradient", "pvary"}
 
 
 class UnsupportedError(Exception):
-    """The kernel cannot run this; `scan` can."""
+    """A kernel cannot run this cell, although `scan` can. The message is the reason."""
 
 
 class Node(NamedTuple):
@@ -37,6 +44,8 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class StageGraph:
+    """One stage's pointwise function and its derivative, as nodes in order of evaluation."""
+
     nets: tuple[Net, ...]
     nodes: tuple[Node, ...]
     results: tuple[tuple[str, int], ...]
@@ -72,7 +81,8 @@ class CellGraph:
 
 def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int] = ()) -> list[int]:
     """The nodes that `roots` need, in order of evaluation, without looking behind `stop_at`."""
-    needed, stops = set(roots), set(stop_at)
+    needed = set(roots)
+    stops = set(stop_at)
     for index in reversed(range(len(nodes))):
         if index in needed and index not in stops:
             needed.update(nodes[index].args)
@@ -81,10 +91,20 @@ def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int
 
 @cached("model", 256)
 def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
-    """`shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones."""
+    """Traces a cell to a graph. Raises `UnsupportedError` if its step is not pointwise.
+
+    `shape` is (batch, hidden), which a step may read from its arrays. Its sizes may be JAX's symbolic ones.
+    """
+    # Under the caller's mesh, JAX would add operations that place arrays, and the cell would not look pointwise.
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+        return _trace_cell(recurrence, shape)
+
+
+def _trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
     array = jax.ShapeDtypeStruct(shape, jnp.float32)
     units = dict.fromkeys(recurrence.units, array)
     noise = dict.fromkeys(recurrence.noise, array)
+    # For each stage, what it finds in `prev`.
     visible = [dict.fromkeys(recurrence.state, array)]
     stages: list[StageGraph] = []
     needed = set(recurrence.state)
@@ -93,6 +113,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
             nets = {net.name: array for net in stage.nets}
             results = jax.eval_shape(stage.pointwise, nets, visible[-1], units | noise)
             visible.append(visible[-1] | dict.fromkeys(results, array))
+        # From the last stage back, since a stage keeps only the results that later stages read.
         kept = recurrence.state
         for index in reversed(range(len(recurrence.stages))):
             graph = _trace_stage(recurrence.stages[index], visible[index], units, noise, kept)
@@ -101,7 +122,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
             needed |= {source for net in graph.nets for source in net.sources}
             kept = tuple(name for name in visible[index] if name in needed and name not in visible[index - 1])
     except (TypeError, ValueError) as error:
-        # Such as a constant with a value for each unit. If the cell is simply wrong, `scan` will say so.
+        # One cause is a constant with a value for each unit. If the cell is simply wrong, `scan` will say so.
         raise UnsupportedError(f"its step is not pointwise ({error})") from error
     return CellGraph(
         tuple(stages),
@@ -118,6 +139,7 @@ def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
 def _trace_stage(
     stage: Stage, prev: Mapping[str, Any], units: Mapping[str, Any], noise: Mapping[str, Any], kept: tuple[str, ...]
 ) -> StageGraph:
+    """Traces the results named in `kept`, and their gradients."""
     array = prev["h"]
 
     def kept_results(leaves: Mapping[str, Values]) -> Values:
@@ -153,7 +175,7 @@ def _trace_stage(
         for name, node in gradients[kind].items()
         if kind == "net" or (kind, name) in read
     )
-    # Storing a costly result is cheaper than computing it again; everything else is recomputed.
+    # A net would take a matmul to compute again. Everything that is not stored is recomputed.
     storable = [index for index in forward if nodes[index].op in COSTLY or nodes[index].op == "net"]
     backward = reachable(nodes, (node for _, _, node in wanted), stop_at=storable)
     saved = tuple(index for index in storable if index in backward)
@@ -169,9 +191,11 @@ class GraphBuilder:
         self.nodes: dict[Node, int] = {}
 
     def add(self, node: Node) -> int:
+        """The node's index, which is that of an equal node if there is one already."""
         return self.nodes.setdefault(node, len(self.nodes))
 
     def inline(self, closed: Any, arguments: Sequence[int]) -> list[int]:
+        """Adds a jaxpr's operations, given the nodes of its arguments, and returns the nodes of its results."""
         jaxpr = getattr(closed, "jaxpr", closed)
         known = dict(zip(jaxpr.invars, arguments, strict=True))
         known |= zip(jaxpr.constvars, map(self._constant, getattr(closed, "consts", ())), strict=True)
@@ -187,24 +211,26 @@ class GraphBuilder:
         if isinstance(value, jax.core.Tracer) or np.ndim(value):
             raise UnsupportedError("its step uses an array from outside")
         value = np.asarray(value)
-        # As text, so that 1.0 and True, or 0.0 and -0.0, stay different nodes.
+        # The label is text, so that 1.0 and True, or 0.0 and -0.0, stay different nodes.
         return self.add(Node("constant", label=repr(bool(value) if value.dtype == bool else float(value))))
 
     def _apply(self, equation: Any, args: tuple[int, ...]) -> list[int]:
-        name, parameters = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        parameters = equation.params
         if name in _CALLS:
             return self.inline(parameters.get("jaxpr") or parameters["call_jaxpr"], args)
         result = equation.outvars[0].aval if equation.outvars else None
         if result is None or result.shape not in ((), self._shape) or result.dtype not in (np.float32, np.bool_):
-            raise UnsupportedError(f"its step uses `{name}` on other than float32 values, one for each unit")
+            raise UnsupportedError(f"its step uses `{name}` on something other than one float32 for each unit")
         if name in _IDENTITIES or (name == "broadcast_in_dim" and equation.invars[0].aval.shape == ()):
             return [args[0]]
         if name == "convert_element_type" and result.dtype == np.float32:
             return [self.add(Node("to_float", args)) if equation.invars[0].aval.dtype == bool else args[0]]
-        if name not in OPERATIONS and name not in _OTHER_POINTWISE:
+        if name not in POINTWISE:
             raise UnsupportedError(f"its step uses the primitive `{name}`")
         if name not in _LOGICAL and any(operand.aval.dtype == bool for operand in equation.invars):
             if name not in ("max", "min", "add", "mul"):
-                raise UnsupportedError(f"its step uses `{name}` on truth values")
+                raise UnsupportedError(f"its step uses `{name}` on booleans")
             name = "or" if name in ("max", "add") else "and"
+        # The label holds the exponent of `integer_pow`, or the method of `round`.
         return [self.add(Node(name, args, parameters.get("y", parameters.get("rounding_method"))))]

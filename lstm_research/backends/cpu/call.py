@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, Float
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.cpu import abi, backward, forward, machine, targets
 from lstm_research.backends.cpu.layout import Key, Layout
 from lstm_research.backends.llvm.vector_math import OPERATIONS
@@ -23,6 +25,17 @@ Buffers = dict[Key, Array]
 _ROWS_PER_THREAD = 4
 _MULTIPLICATIONS_PER_THREAD = 4_000_000
 _READ_BY_BACKWARD = ("matrix", "per_unit", "lengths", "noise", "history", "saved")
+
+
+def refusal(recurrence: Recurrence, shape: tuple[int, ...], dtype: str) -> str | None:
+    """Why the kernel cannot run the cell at (batch, hidden) with arrays of `dtype`, or None if it can."""
+    if dtype != "float32":
+        return f"the kernel computes in float32, not {dtype}"
+    try:
+        lower(recurrence, shape)
+    except UnsupportedError as reason:
+        return str(reason)
+    return None
 
 
 def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
@@ -47,15 +60,16 @@ def lower(recurrence: Recurrence, shape: tuple[int, ...]) -> CellGraph:
 
 
 def plan(cell: CellGraph, batch: int, steps: int, hidden: int, input_widths: tuple[int, ...]) -> Layout:
+    """Chooses the number of threads, and whether to pack the weights."""
     work = batch * steps * len(cell.nets) * hidden * (hidden // cell.heads + sum(input_widths))
     parts = max(1, min(machine.threads(), batch // _ROWS_PER_THREAD, work // _MULTIPLICATIONS_PER_THREAD))
-    return Layout(cell, machine.host(), parts, -(-batch // parts), hidden, input_widths, packed=batch * steps > 6)
+    return Layout(cell, machine.host(), parts, ceil_div(batch, parts), hidden, input_widths, packed=batch * steps > 6)
 
 
 def run(
     recurrence: Recurrence, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> tuple[Float[Array, "batch time hidden"], Values]:
-    """As `scan.run`. The kernels trust the shapes, which `dispatch` has checked."""
+    """Computes what `scan.run` does. The kernels trust the shapes, which `dispatch` has checked."""
     cell = lower(recurrence, state["h"].shape)
     batch, hidden = state["h"].shape
     steps = inputs[cell.inputs[0]].shape[1]
@@ -67,6 +81,7 @@ def run(
 def kernel_arguments(
     layout: Layout, weights: Weights, inputs: Inputs, state: Values, lengths: Lengths | None
 ) -> Buffers:
+    """The buffers that the forward kernel reads: the batch cut into parts, and the heads padded to whole vectors."""
     cell = layout.cell
     batch, steps, _ = inputs[cell.inputs[0]].shape
 
@@ -90,14 +105,16 @@ def kernel_arguments(
     }
 
 
-def state_by_name(layout: Layout, table: Float[Any, "parts variables rows padded_hidden"]) -> Values:
+def state_by_name(layout: Layout, table: Float[Any, "parts variables rows padded_hidden"]) -> Mapping[str, Any]:
+    """Each state variable as (parts × rows, hidden), in the kind of array that `table` is."""
     table = table.reshape(*table.shape[:-1], layout.cell.heads, -1)[..., : layout.head_width]
     return {name: table[:, index].reshape(-1, layout.hidden) for index, name in enumerate(layout.cell.state)}
 
 
 def _forward(layout: Layout, arguments: Buffers, recording: bool) -> Buffers:
     steps = arguments["input", layout.cell.inputs[0]].shape[2]
-    return targets.call(layout, arguments, forward.result_shapes(layout, steps, recording))
+    shapes = forward.result_shapes(layout, steps, recording)
+    return targets.call(layout, "recording" if recording else "forward", arguments, shapes)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -110,7 +127,7 @@ def _recur_and_record(layout: Layout, primals: dict[Key, Any]) -> tuple[tuple[Ar
     arguments = custom_vjp_primal_tree_values(primals)
     results = _forward(layout, arguments, recording=True)
     kept = {key: value for key, value in (arguments | results).items() if key[0] in _READ_BY_BACKWARD}
-    # Only the keys matter: the gradient of an input is a product as large as the projection, and often not wanted.
+    # Only the keys matter: the gradient of an input is a matmul as large as its projection, and often not wanted.
     wanted_inputs = dict.fromkeys(name for name in layout.cell.inputs if primals["input", name].perturbed)
     return (results["y",], results["final_state",]), (kept, wanted_inputs)
 
@@ -119,7 +136,8 @@ def _pull_back(layout: Layout, residuals: tuple[Buffers, dict], cotangents: tupl
     kept, wanted_inputs = residuals
     d_y, d_final = (jnp.zeros(c.shape, c.dtype) if isinstance(c, SymbolicZero) else c for c in cotangents)
     arguments = vary_together({("d_y",): d_y, ("d_final_state",): d_final, **kept})
-    results = targets.call(layout, arguments, backward.result_shapes(layout, d_y.shape[2], tuple(wanted_inputs)))
+    shapes = backward.result_shapes(layout, d_y.shape[2], tuple(wanted_inputs))
+    results = targets.call(layout, "backward", arguments, shapes)
     gradients: dict[Key, Any] = {
         **{("input", name): results.get(("d_input", name)) for name in layout.cell.inputs},
         **{("noise", name): None for name in layout.cell.noise},
@@ -132,7 +150,7 @@ def _pull_back(layout: Layout, residuals: tuple[Buffers, dict], cotangents: tupl
 
 
 def _sum_of_parts(parts: Float[Array, "parts *shape"]) -> Float[Array, "*shape"]:
-    """As additions, which XLA fuses into the optimiser's pass. A reduction would be a slow pass of its own."""
+    """Sums by additions, which XLA fuses into the optimiser's pass. A reduction would be a slow pass of its own."""
     return functools.reduce(jnp.add, jnp.unstack(parts))
 
 

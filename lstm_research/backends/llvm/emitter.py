@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 
-FLOAT, INT32, INT64, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
+from lstm_research.arithmetic import ceil_div
+
+FLOAT = ir.FloatType()
+INT32 = ir.IntType(32)
+INT64 = ir.IntType(64)
+POINTER = ir.PointerType()
 Vector: TypeAlias = ir.Value
 
 
@@ -23,12 +28,26 @@ def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Index, I
     return method
 
 
-def _comparison(symbol: str) -> Callable[[Index, Integer], ir.Value]:
-    return lambda self, other: self.builder.icmp_signed(symbol, self.value, as_value(other))
+def _comparison(symbol: str) -> Callable[[Index, Integer], Condition]:
+    return lambda self, other: Condition(self.builder.icmp_signed(symbol, self.value, as_value(other)))
+
+
+class _RunTimeValue:
+    """Python objects are true by default, so an `if` on one of these would silently write only its first branch."""
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"this {type(self).__name__} is known only when the kernel runs; branch with `emit.when`")
 
 
 @dataclass(frozen=True)
-class Index:
+class Condition(_RunTimeValue):
+    """A boolean that is known only when the kernel runs."""
+
+    value: ir.Value
+
+
+@dataclass(frozen=True, eq=False)
+class Index(_RunTimeValue):
     """A 64-bit integer that is known only when the kernel runs."""
 
     builder: ir.IRBuilder
@@ -36,9 +55,13 @@ class Index:
 
     __add__ = __radd__ = _arithmetic("add")
     __mul__ = __rmul__ = _arithmetic("mul")
-    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", reflected=True)
-    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
-    __lt__, __gt__ = _comparison("<"), _comparison(">")
+    __sub__ = _arithmetic("sub")
+    __rsub__ = _arithmetic("sub", reflected=True)
+    __floordiv__ = _arithmetic("udiv")
+    __mod__ = _arithmetic("urem")
+    __lt__ = _comparison("<")
+    __gt__ = _comparison(">")
+    __eq__ = _comparison("==")  # type: ignore[assignment]
 
 
 Integer: TypeAlias = Index | int
@@ -89,7 +112,9 @@ class Pointer:
         self.emit.call("llvm.memset.p0.i64", ir.VoidType(), arguments)
 
     def prefetch(self) -> None:
-        read, keep_in_outer_caches, data = INT32(0), INT32(2), INT32(1)
+        read = INT32(0)
+        keep_in_outer_caches = INT32(2)
+        data = INT32(1)
         self.emit.call("llvm.prefetch.p0", ir.VoidType(), [self.value, read, keep_in_outer_caches, data])
 
 
@@ -124,6 +149,7 @@ class Emitter:
         return self.builder.shuffle_vector(self.builder.insert_element(empty, scalar, INT32(0)), empty, first_lane)
 
     def first_lanes(self, count: Integer) -> Vector:
+        """A mask that is true in the first `count` lanes."""
         limit = self.splat(self.builder.trunc(as_value(count), INT32))
         return self.builder.icmp_signed("<", ir.Constant(self.integers, list(range(self.lanes))), limit)
 
@@ -142,19 +168,22 @@ class Emitter:
         return self.index(self.call("llvm.smax.i64", INT64, [as_value(a), as_value(b)]))
 
     def range(self, count: Integer) -> Iterator[Integer]:
+        """Writes a loop around the code that the caller's `for` writes, and yields its counter once."""
         if isinstance(count, int) and count <= 1:
             yield from range(count)
             return
         builder = self.builder
-        before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(self.index(as_value(count)) > 0, body, after)
+        before = builder.block
+        body = builder.append_basic_block()
+        after = builder.append_basic_block()
+        builder.cbranch((self.index(as_value(count)) > 0).value, body, after)
         builder.position_at_end(body)
         counter = builder.phi(INT64)
         counter.add_incoming(INT64(0), before)
         yield self.index(counter)
         following = self.index(counter) + 1
         counter.add_incoming(following.value, builder.block)
-        builder.cbranch(following < count, body, after)
+        builder.cbranch((following < count).value, body, after)
         builder.position_at_end(after)
 
     def tiles(self, total: Integer, largest: int) -> Iterator[tuple[Integer, int]]:
@@ -163,7 +192,7 @@ class Emitter:
             for tile in self.range((total + (largest - 1)) // largest):
                 yield tile * largest, largest
             return
-        count = -(-total // largest)
+        count = ceil_div(total, largest)
         size, larger = divmod(total, count)
         for tile in self.range(larger):
             yield tile * (size + 1), size + 1
@@ -189,17 +218,24 @@ class Emitter:
             rows = [self.builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in masks]
         return list(rows)
 
-    @contextmanager
-    def when(self, condition: ir.Value) -> Iterator[None]:
-        with self.builder.if_then(condition):
-            yield
+    def when(self, condition: Condition) -> AbstractContextManager[Any]:
+        """A context whose code runs only if `condition` holds."""
+        return self.builder.if_then(condition.value)
+
+    def if_else(self, likely: Condition) -> AbstractContextManager[Any]:
+        """A context that gives two more: one for when the condition holds, as it usually does, and one for when not."""
+        return self.builder.if_else(likely.value, likely=True)
+
+    def select(self, condition: Condition, if_true: Vector, if_false: Vector) -> Vector:
+        return self.builder.select(condition.value, if_true, if_false)
 
 
 class Tile:
-    """A block of a matrix product that stays in registers: `rows` by `columns` vectors, zero at first."""
+    """A block of a matmul's result that stays in registers: `rows` by `columns` vectors, zero at first."""
 
     def __init__(self, emit: Emitter, rows: int, columns: int) -> None:
-        self._emit, self._rows = emit, rows
+        self._emit = emit
+        self._rows = rows
         self._sums = {(r, c): emit.variable(emit.constant(0)) for r in range(rows) for c in range(columns)}
 
     def add_outer_product(self, scalars: Pointer, stride: int, vectors: Mapping[int, Callable[[], Vector]]) -> None:
