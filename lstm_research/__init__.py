@@ -10,51 +10,67 @@ from lstm_research import miscompile
 
 miscompile.avoid_in_this_process()
 
-_EXPORTS = {
-    "layer": "network.api",
-    "Stream": "nn.stream",
-    "from_torch": "interop.torch_weights",
-    "to_torch": "interop.torch_weights",
-    "from_keras": "interop.keras_weights",
-    "train": "training.api",
-    "sweep": "studies.api",
-    "report": "reports.api",
-    "runs": "reports.api",
-    "run_folder": "records.study",
-    "read_trained": "training.trained",
-    "load": "prediction.api",
-    "gradient_flow": "inspection.api",
-    "traces": "inspection.api",
-    # For a cell or a task of one's own.
-    "load_plugin": "config.plugins",
-    "option": "config.schema",
-    "Cell": "models.cell",
-    "ForgettingCell": "models.cell",
-    "Net": "recurrence.description",
-    "Recurrence": "recurrence.description",
-    "Stage": "recurrence.description",
-    "register_model": "models.cell",
-    "check_model": "network.conformance",
-    "ConformanceError": "network.conformance",
-    "Batch": "tasks.task",
-    "Data": "tasks.task",
-    "GeneratedTask": "tasks.generated",
-    "Metric": "records.run",
-    "Signature": "config.model",
-    "SymbolTask": "tasks.symbols",
-    "Task": "tasks.task",
-    "register_task": "tasks.task",
-    "PublicFile": "data.sources",
-    "checksum": "data.sources",
-    "fetch": "data.sources",
-    "github_url": "data.sources",
-    # For a network of one's own.
-    "Dropout": "nn.dropout",
-    "jit": "backends.compiling",
-    "Model": "config.model",
-    "Stack": "nn.stack",
-    "UsageError": "errors",
+# Each public name and its module, under the heading and in the order that they have in docs/api.md.
+_EXPORTS_BY_TOPIC = {
+    "Runs and studies": {
+        "train": "training.api",
+        "sweep": "studies.api",
+        "report": "reports.api",
+        "runs": "reports.api",
+        "run_folder": "records.study",
+        "UsageError": "errors",
+    },
+    "Trained networks": {
+        "load": "prediction.api",
+        "read_trained": "training.trained",
+        "gradient_flow": "inspection.api",
+        "traces": "inspection.api",
+    },
+    "Layers in your own code": {
+        "layer": "network.api",
+        "Stack": "nn.stack",
+        "Stream": "nn.stream",
+        "Dropout": "nn.dropout",
+        "jit": "backends.compiling",
+        "from_torch": "interop.torch_weights",
+        "to_torch": "interop.torch_weights",
+        "from_keras": "interop.keras_weights",
+    },
+    "Plugins": {
+        "load_plugin": "config.plugins",
+        "option": "config.schema",
+    },
+    "A model of your own": {
+        "register_model": "models.cell",
+        "Model": "config.model",
+        "check_model": "network.conformance",
+        "ConformanceError": "network.conformance",
+    },
+    "A cell of your own": {
+        "Cell": "models.cell",
+        "ForgettingCell": "models.cell",
+        "Recurrence": "recurrence.description",
+        "Stage": "recurrence.description",
+        "Net": "recurrence.description",
+    },
+    "A task of your own": {
+        "register_task": "tasks.task",
+        "Task": "tasks.task",
+        "GeneratedTask": "tasks.generated",
+        "SymbolTask": "tasks.symbols",
+        "Batch": "tasks.task",
+        "Data": "tasks.task",
+        "Signature": "config.model",
+        "Metric": "records.run",
+    },
+    "Public data sets": {
+        "PublicFile": "data.sources",
+        "fetch": "data.sources",
+        "checksum": "data.sources",
+        "github_url": "data.sources",
+    },
 }
+_EXPORTS = {name: module for exports in _EXPORTS_BY_TOPIC.values() for name, module in exports.items()}
 
 __all__ = sorted(_EXPORTS)
 
