@@ -60,6 +60,10 @@ class Cell(Model):
         if self.recurrent_dropout and not any("h" in net.sources for net in self.recurrence().nets):
             raise UsageError(f"model.recurrent_dropout does not apply: no matmul of {self.name} reads its output h")
 
+    def standard_name(self) -> str | None:
+        """`lstm`, `gru` or `rnn` if, with its default options, this is that cell as torch defines it."""
+        return None
+
     def sharing(self) -> Mapping[str, int]:
         """For a net or state variable that has one value for several neighbouring units: how many."""
         return {}

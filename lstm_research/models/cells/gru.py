@@ -34,6 +34,9 @@ class GRU(ForgettingCell):
 
     reset: Literal["after", "before"] = option("after", "Apply the reset gate after or before the recurrent product.")
 
+    def standard_name(self) -> str | None:
+        return "gru" if type(self) is GRU else None  # a subclass may have other equations
+
     def recurrence(self) -> Recurrence:
         if self.reset == "after":
             nets = (Net("r"), Net("z"), Net("n", ("x",)), Net("u", ("h",)))

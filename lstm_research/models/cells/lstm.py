@@ -66,6 +66,9 @@ class LSTM(ForgettingCell):
         if self.coupled and not (self.input_gate and self.forget_gate):
             raise UsageError("model.coupled ties the forget gate to the input gate, so it needs both")
 
+    def standard_name(self) -> str | None:
+        return "lstm" if type(self) is LSTM else None  # a subclass may have other equations
+
     def recurrence(self) -> Recurrence:
         fed_back = self.gates if self.gate_recurrence else ()
         nets = (Net("z"), *(Net(gate, ("x", "h", *fed_back)) for gate in self.gates))

@@ -16,6 +16,9 @@ class RNN(Cell):
 
     activation: Literal["tanh", "relu"] = option("tanh", "The squashing function.")
 
+    def standard_name(self) -> str | None:
+        return "rnn" if type(self) is RNN else None  # a subclass may have other equations
+
     def recurrence(self) -> Recurrence:
         return Recurrence((Stage((Net("h"),), self.step),))
 
