@@ -50,9 +50,15 @@ _programs_seen: dict[Any, str] = {}
 def take(task: Task, data: Data, blueprint: Blueprint, train: Train) -> Fingerprint:
     """Each distinct model and task is probed once."""
     network = network_probe(task, data, blueprint, train.batch_size)
-    examples = _once_for(data, _probe_task, task, blueprint if blueprint.own_network else None, train.batch_size)
-    _notice_edits((task, task.shared_form()), train.batch_size, examples)
+    examples = task_probe(task, data, train.batch_size, blueprint if blueprint.own_network else None)
     return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, train.budget(data.examples))}
+
+
+def task_probe(task: Task, data: Data, batch_size: int, own_network: Blueprint | None = None) -> Probe:
+    """Probes the task's examples, losses and scores. Only a task that brings its own network needs that network."""
+    probe = _once_for(data, _probe_task, task, own_network, batch_size)
+    _notice_edits((task, task.shared_form()), batch_size, probe)
+    return probe
 
 
 def network_probe(task: Task, data: Data | None, blueprint: Blueprint, batch_size: int) -> Probe:
