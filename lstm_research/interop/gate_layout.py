@@ -1,4 +1,4 @@
-"""Weights as other libraries store them: the gates' matrices side by side, and a bias for each of two products."""
+"""Weights as other libraries store them: the gates' matrices side by side, and a bias for each of two matmuls."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ from jaxtyping import Float
 
 from lstm_research.config.model import DROPOUT_OPTIONS
 from lstm_research.errors import UsageError
-from lstm_research.nn.layer import Layer
 from lstm_research.nn.recurrent import RecurrentLayer
 
 _RUNNING_OPTIONS = ("backend", "dtype", "remat", *DROPOUT_OPTIONS)
 
 
 class Joined(NamedTuple):
+    """The weights of one layer in one direction, with the columns of all its gates concatenated."""
+
     input_matrix: Float[np.ndarray, "features gates_by_hidden"]
     recurrent_matrix: Float[np.ndarray, "hidden gates_by_hidden"]
     input_bias: Float[np.ndarray, " gates_by_hidden"]
@@ -23,7 +24,7 @@ class Joined(NamedTuple):
 
 
 def running_options(options: dict[str, Any]) -> dict[str, Any]:
-    """`options`, if they only say how imported weights are run."""
+    """Returns `options`, after refusing any that would change the imported weights' shapes or equations."""
     for name in options:
         if name not in _RUNNING_OPTIONS:
             raise UsageError(f"{name} cannot be set on imported weights; choose from {', '.join(_RUNNING_OPTIONS)}")
@@ -31,14 +32,13 @@ def running_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _recurrent_half(layer: RecurrentLayer, net: str) -> tuple[str, str]:
-    """The net and the source of a gate's recurrent product. The GRU keeps its candidate's apart."""
+    """The net and the source of a gate's recurrent matmul. The GRU has a separate net, `u`, for its candidate's."""
     net = "u" if net == "n" and "u" in layer.matrices else net
     return net, next(source for source in layer.matrices[net] if source != "x")
 
 
-def write_joined(layer: Layer, order: Sequence[str], joined: Joined) -> None:
-    """Sets a bare cell's weights. `order` names its nets as `joined` has them."""
-    assert isinstance(layer, RecurrentLayer)
+def write_joined(layer: RecurrentLayer, order: Sequence[str], joined: Joined) -> None:
+    """Sets a bare cell's weights. `order` names the cell's nets in the order of the columns of `joined`."""
     pieces = (jnp.split(jnp.asarray(array, jnp.float32), len(order), axis=-1) for array in joined)
     for net, from_input, from_state, input_bias, recurrent_bias in zip(order, *pieces, strict=True):
         half, source = _recurrent_half(layer, net)
@@ -48,8 +48,8 @@ def write_joined(layer: Layer, order: Sequence[str], joined: Joined) -> None:
         layer.biases[net].set_value(input_bias + recurrent_bias if half == net else input_bias)
 
 
-def read_joined(layer: Layer, order: Sequence[str]) -> Joined:
-    assert isinstance(layer, RecurrentLayer)
+def read_joined(layer: RecurrentLayer, order: Sequence[str]) -> Joined:
+    """A bare cell's weights, with the columns of its nets in the given order."""
     pieces = []
     for net in order:
         half, source = _recurrent_half(layer, net)

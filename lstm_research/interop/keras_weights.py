@@ -17,11 +17,19 @@ _GATE_ORDER = {"lstm": "ifzo", "gru": "zrn", "rnn": "h"}
 
 
 def from_keras(source: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> Stack:
-    """The same function, in float32, as a Keras layer at inference with `return_sequences=True`.
+    """Converts Keras's recurrent layers to a layer of this package, with the same weights.
 
-    `source` is a recurrent layer, a `Bidirectional` one, or a list or a `Sequential` of like ones. Keras draws its
-    dropout masks in other places, so its rates are not carried over: give them in `options`, which are those of
-    `layer` that leave the weights' shapes alone. `rngs` seeds that dropout.
+    Keras draws its dropout masks in other places, so its dropout rates are not carried over. Give them in `options`.
+
+    Args:
+        source: A built `LSTM`, `GRU` or `SimpleRNN`, a `Bidirectional` wrapper of one, or a list or a `Sequential` of
+            such layers that all have the same settings.
+        rngs: The random streams for dropout. Unset: `nnx.Rngs(0)`.
+        **options: The options of `layer` that change only how the weights are run: `backend`, `dtype`, `remat`,
+            `dropout`, `recurrent_dropout` and `spatial_dropout`.
+
+    Returns:
+        A layer that computes, in float32, what `source` computes at inference with `return_sequences=True`.
     """
     levels = [_directions(level) for level in _levels(source)]
     cells = [cell for level in levels for cell in level]
@@ -46,7 +54,7 @@ def from_keras(source: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> 
             raise UsageError(
                 f"{theirs.name} reads {len(kernel)} features, and the layer below gives {stack.out_features}"
             )
-        # A GRU that resets after the product has two rows of biases.
+        # A GRU that resets after the matmul has two rows of biases.
         biases = np.zeros((2, kernel.shape[1]))
         if bias:
             biases[: bias[0].ndim] = bias[0]
@@ -55,12 +63,14 @@ def from_keras(source: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> 
 
 
 def _kind(value: Any, *kinds: str) -> str | None:
+    """The first of these names of Keras's layer classes of which `value` is an instance."""
     # Whoever holds a Keras layer has imported Keras.
     keras = sys.modules.get("keras")
     return next((kind for kind in kinds if keras and isinstance(value, getattr(keras.layers, kind))), None)
 
 
 def _levels(source: Any) -> list[Any]:
+    """The Keras layers of a stack, from the bottom up."""
     keras = sys.modules.get("keras")
     levels = source.layers if keras and isinstance(source, keras.Sequential) else source
     if not isinstance(levels, list | tuple):
@@ -71,6 +81,7 @@ def _levels(source: Any) -> list[Any]:
 
 
 def _directions(level: Any) -> list[Any]:
+    """The forward layer of one level, and then its backward layer if it has one."""
     directions = [level]
     if _kind(level, "Bidirectional"):
         if level.merge_mode != "concat":
@@ -89,6 +100,7 @@ def _directions(level: Any) -> list[Any]:
 
 
 def _settings(cell: Any) -> dict[str, Any]:
+    """The arguments of `layer` that give the equations of this Keras layer."""
     name = _NAMES[_kind(cell, *_NAMES) or ""]
     allowed = {"activation": ("tanh", "relu") if name == "rnn" else ("tanh",), "recurrent_activation": ("sigmoid",)}
     config = cell.get_config()
@@ -98,4 +110,6 @@ def _settings(cell: Any) -> dict[str, Any]:
     settings = {"name": name, "hidden": cell.units}
     if name == "gru":
         settings["reset"] = "after" if cell.reset_after else "before"
-    return settings | {"activation": config["activation"]} if name == "rnn" else settings
+    if name == "rnn":
+        settings["activation"] = config["activation"]
+    return settings

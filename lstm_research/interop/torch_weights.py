@@ -6,26 +6,39 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from lstm_research.config.model import MODELS, Model
+from lstm_research.config.model import Model
 from lstm_research.errors import UsageError
 from lstm_research.interop.gate_layout import Joined, read_joined, running_options, write_joined
+from lstm_research.models.cell import ForgettingCell
 from lstm_research.network.api import layer
 from lstm_research.nn.stack import Stack
 
 _GATE_ORDER = {"lstm": "ifzo", "gru": "rzn", "rnn": "h"}
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+# These leave a bare cell's equations alone, or are arguments of torch's modules too. Any other must have its default.
+_EXPRESSIBLE_OPTIONS = (*ForgettingCell.model_fields, "activation")
 
 
 def _keys(stack: Stack, index: int) -> list[str]:
+    """The names in torch's state dict of the parameters of `stack.layers[index]`."""
     depth, backwards = divmod(index, stack.directions)
     return [f"{name}_l{depth}{'_reverse' if backwards else ''}" for name in _PARAMETERS]
 
 
 def from_torch(module: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> Stack:
-    """The same function as `module`, batch first and in float32, in the module's training or evaluation mode.
+    """Converts a recurrent module of torch to a layer of this package, with the same weights.
 
-    torch's two biases are added into one, and a module without biases gets zero ones. `rngs` seeds dropout, and
-    `options` are those of `layer` that leave the weights' shapes alone, such as `backend`.
+    torch's two biases are added into one, and a module without biases gets biases of zero.
+
+    Args:
+        module: A `torch.nn.LSTM`, `GRU` or `RNN`, without `proj_size`.
+        rngs: The random streams for dropout. Unset: `nnx.Rngs(0)`.
+        **options: The options of `layer` that change only how the weights are run: `backend`, `dtype`, `remat`,
+            `dropout`, `recurrent_dropout` and `spatial_dropout`.
+
+    Returns:
+        A layer that computes the same function, batch first and in float32. It takes the module's dropout rate and its
+        training or evaluation mode.
     """
     # Whoever holds a torch module has imported torch.
     torch = sys.modules.get("torch")
@@ -49,7 +62,14 @@ def from_torch(module: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> 
 
 
 def to_torch(stack: Stack) -> dict[str, Any]:
-    """A state dict for the `nn.LSTM`, `nn.GRU` or `nn.RNN` of the same sizes, direction and nonlinearity."""
+    """Converts a layer's weights for torch. It refuses any option that torch's modules cannot express.
+
+    Args:
+        stack: A bare `lstm`, `gru` or `rnn`, from `layer` or from a trained network's `stack`.
+
+    Returns:
+        A state dict for the `torch.nn.LSTM`, `GRU` or `RNN` with the same sizes, directions and nonlinearity.
+    """
     if not isinstance(stack, Stack):
         raise UsageError(f"to_torch takes a layer, such as a network's `stack`, not {type(stack).__name__}")
     order = _GATE_ORDER[_torch_equivalent(stack.model)]
@@ -65,13 +85,13 @@ def to_torch(stack: Stack) -> dict[str, Any]:
 
 
 def _torch_equivalent(model: Model) -> str:
-    name = next((name for name in _GATE_ORDER if type(model) is MODELS.entry(name).schema), None)
+    """The name of the torch module that has this model's equations, in lower case."""
+    name = model.standard_name() if hasattr(model, "standard_name") else None  # only cells have the method
     if name is None:
         raise UsageError(f"torch has no module for {model.name}; it has lstm, gru and rnn")
     if model.wrapping != "bare":
         raise UsageError(f"torch's nn.{name.upper()} cannot express block={model.block}")
     for option, field in type(model).model_fields.items():
-        in_equations = option not in (*Model.model_fields, *model.init_options, "activation")
-        if in_equations and getattr(model, option) != field.default:
+        if option not in _EXPRESSIBLE_OPTIONS and getattr(model, option) != field.default:
             raise UsageError(f"torch's nn.{name.upper()} cannot express {option}={getattr(model, option)}")
     return name

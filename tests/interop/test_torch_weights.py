@@ -4,6 +4,7 @@ import pytest
 from flax import nnx
 
 import lstm_research as lr
+from lstm_research.models.cells.rnn import RNN
 from tests.nn.support import (
     assert_close,
     noise,
@@ -97,3 +98,14 @@ def test_from_torch_refuses_by_name():
 def test_to_torch_refuses_by_name(name, options, cause):
     with pytest.raises(lr.UsageError, match=cause):
         lr.to_torch(lr.layer(name, 5, 7, rngs=nnx.Rngs(0), **options))
+
+
+def test_to_torch_refuses_a_model_that_is_no_cell_and_a_subclass_with_other_equations(registries):
+    @lr.register_model("negated", "An RNN with other equations and the same options")
+    class Negated(RNN):
+        def step(self, net, prev, unit):
+            return {"h": -jax.nn.tanh(net["h"])}
+
+    for name in ("negated", "transformer"):
+        with pytest.raises(lr.UsageError, match=f"no module for {name}"):
+            lr.to_torch(lr.layer(name, 5, 8, backend="scan", rngs=nnx.Rngs(0)))
