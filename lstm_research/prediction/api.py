@@ -14,15 +14,14 @@ from lstm_research.data import sources
 from lstm_research.data.readers.options import READING_OPTIONS, TableSpelling
 from lstm_research.errors import UsageError
 from lstm_research.prediction import forecasts, labels, language
-from lstm_research.prediction.loaded import Loaded
 from lstm_research.records.study import holds_study
 from lstm_research.tasks.files.forecast import Forecast
 from lstm_research.tasks.files.sequences import SequenceTask
 from lstm_research.tasks.files.text import Text
-from lstm_research.training.trained import read_trained
+from lstm_research.training.trained import Trained, read_trained
 
 
-class Predictor(Loaded):
+class Predictor(Trained):
     """A run's `task`, `network`, `preprocessing` and `record`, at the checkpoint that validation chose."""
 
     def predict(self, data: Any, *, backtest: bool = False, **reading: Any) -> pd.DataFrame:

@@ -10,9 +10,9 @@ from jaxtyping import Int
 
 from lstm_research.data.readers.series import Series, read_series
 from lstm_research.errors import UsageError
-from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.forecast import Forecast
 from lstm_research.tasks.files.forecast_windows import Windows
+from lstm_research.training.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,7 +68,7 @@ class Forecasts:
         return figure
 
 
-def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecasts:
+def predict(run: Trained, task: Forecast, path: Path, backtest: bool) -> Forecasts:
     """From the last window of each series; in a backtest, and at horizon 0, from every window."""
     series = read_series(path, task, run.fitted("targets"), task.covariates, task.series, not task.reads_targets)
     if series.clock.interval != run.fitted("interval"):

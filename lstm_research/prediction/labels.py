@@ -16,16 +16,16 @@ from lstm_research.data.readers.labelled_table import from_texts
 from lstm_research.data.readers.npz import from_arrays
 from lstm_research.data.readers.text_files import open_text
 from lstm_research.errors import UsageError
-from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.ctc import best_path
 from lstm_research.tasks.files.sequences import SequenceTask, length_buckets, padded_batches
+from lstm_research.training.trained import Trained
 
 MOST_CHANCES = 100
 """With more classes than this, only the chosen one's probability is given."""
 _IN_MEMORY = "the data"
 
 
-def read_unlabelled(run: Loaded, task: SequenceTask, path: Path) -> Examples:
+def read_unlabelled(run: Trained, task: SequenceTask, path: Path) -> Examples:
     """Any file that the task trains on; also one WAV file, or a .txt file with a text on each line and no tabs."""
     if audio.is_recording(path.name):
         inputs, rate = audio.read_recordings([path], lambda row: "task.path")
@@ -51,7 +51,7 @@ def in_memory(data: Any, task: SequenceTask) -> Examples:
     return from_arrays(arrays, _IN_MEMORY, task.replace(inputs=None), labelled=False)
 
 
-def predict(run: Loaded, task: SequenceTask, examples: Examples) -> pd.DataFrame:
+def predict(run: Trained, task: SequenceTask, examples: Examples) -> pd.DataFrame:
     """A row a sequence, in the order given, or a row a frame if each has a label."""
     inputs = task.encode(examples, run.preprocessing)
     names, per_step = run.fitted("labels"), run.network.signature.per_step

@@ -16,15 +16,15 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from lstm_research.backends.compiling import jit
 from lstm_research.errors import UsageError
 from lstm_research.network.network import Network
-from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.text import UNKNOWN, Text, encode
+from lstm_research.training.trained import Trained
 
 MAX_SAMPLE = 10_000_000
 _CHUNK = 256
 """Characters drawn in one call, so that every length shares a compiled program."""
 
 
-def sample(run: Loaded, task: Text, prompt: str, length: int, temperature: float, seed: int) -> str:
+def sample(run: Trained, task: Text, prompt: str, length: int, temperature: float, seed: int) -> str:
     if not 1 <= length <= MAX_SAMPLE or not 0 <= temperature < math.inf or not 0 <= seed < 2**31:
         raise UsageError(f"length should be 1 to {MAX_SAMPLE:,}, temperature 0 or more, and seed 0 to {2**31 - 1}")
     alphabet, prompt = run.fitted("alphabet"), unicodedata.normalize("NFC", prompt)
@@ -61,7 +61,7 @@ def _draw(
     return jax.lax.scan(advance, carry, jax.random.split(key, _CHUNK))
 
 
-def score_lines(run: Loaded, task: Text, path: Path) -> pd.DataFrame:
+def score_lines(run: Trained, task: Text, path: Path) -> pd.DataFrame:
     """How surprising each line is, after all the text above it. The file's first character is not predicted."""
     text = task.read(path)
     if len(text) < 2:
