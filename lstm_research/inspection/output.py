@@ -1,18 +1,18 @@
 """An inspection's files."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from lstm_research.errors import UsageError
 from lstm_research.inspection import explorer, figures
 from lstm_research.inspection.subjects import Subject
 from lstm_research.inspection.views import View, view
 from lstm_research.reports.render import style
-from lstm_research.reports.render.escaping import spreadsheet
+from lstm_research.reports.render.csv_files import csv_text
 from lstm_research.reports.render.output import write_report
 from lstm_research.tasks.task import Split
 
@@ -61,7 +61,4 @@ def _unit_rows(views: Sequence[View]) -> Iterator[tuple[str, str, int, str, floa
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    cells = ([*map(spreadsheet, row[:-1]), f"{row[-1]:.6g}"] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([header, *cells])
-    return text.getvalue()
+    return csv_text(pd.DataFrame(list(rows), columns=list(header)), "{:.6g}".format)

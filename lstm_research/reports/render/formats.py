@@ -16,6 +16,7 @@ import rich.text
 
 from lstm_research.reports.analysis.audit import CLEAN, Finding
 from lstm_research.reports.render import escaping
+from lstm_research.reports.render.csv_files import csv_text
 from lstm_research.reports.tables.table import Table, Text
 
 # In characters and rows of \small type: one column of a two-column paper, the text of a one-column paper, and a page.
@@ -71,16 +72,12 @@ def table_files(table: Table, findings: Sequence[Finding]) -> dict[str, str]:
 
 
 def csv(frame: pd.DataFrame, digits: int = 17) -> str:
-    """Computed numbers take fewer `digits` than a float has, since the last ones differ between processors."""
+    """Give computed numbers fewer `digits` than a float has, since the last ones differ between processors."""
 
-    def field(value: Any) -> Any:
-        if isinstance(value, float) and math.isfinite(value):
-            return repr(float(f"{value:.{digits}g}")).removesuffix(".0")
-        return escaping.spreadsheet(value)
+    def format_float(value: float) -> str:
+        return "" if math.isnan(value) else repr(float(f"{value:.{digits}g}")).removesuffix(".0")
 
-    rows = [[field(value) for value in row] for row in frame.astype(object).itertuples(index=False)]
-    safe = pd.DataFrame(rows, columns=[escaping.spreadsheet(name) for name in frame], dtype=object)
-    return safe.to_csv(index=False, lineterminator="\n")
+    return csv_text(frame, format_float)
 
 
 def terminal(table: Table, findings: Sequence[Finding], width: int = TERMINAL_WIDTH) -> str:
