@@ -7,12 +7,11 @@ import pandas as pd
 
 from lstm_research.errors import UsageError
 from lstm_research.records.files import write_atomically
-from lstm_research.reports.render.escaping import spreadsheet
+from lstm_research.reports.render.csv_files import csv_text
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
-    texts = {name: column.map(spreadsheet) for name, column in table.items() if column.dtype.kind == "O"}
-    return table.assign(**texts).to_csv(index=False, lineterminator="\n").encode()
+    return csv_text(table).encode()
 
 
 def write_new(files: Mapping[Path, bytes], overwrite: bool) -> None:
