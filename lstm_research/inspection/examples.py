@@ -10,7 +10,9 @@ from lstm_research.errors import UsageError
 from lstm_research.reports.render.escaping import one_line
 from lstm_research.tasks.task import Batch, Data, Split, Task
 
-_LINE_WIDTH, _MOST_BLOCKS, _LONGEST_RUN = 110, 4, 6
+_LINE_WIDTH = 110
+_MOST_BLOCKS = 4
+_LONGEST_RUN = 6
 
 
 class Labels(NamedTuple):
@@ -49,7 +51,8 @@ def as_text(example: Labels) -> str:
     for column in _columns(example):
         width = max(map(len, column))
         if used + width > _LINE_WIDTH and blocks[-1]:
-            blocks, used = [*blocks, []], 0
+            blocks.append([])
+            used = 0
         blocks[-1].append([text.rjust(width) for text in column])
         used += width + 1
     texts = [
@@ -65,8 +68,10 @@ def as_text(example: Labels) -> str:
 
 
 def _columns(example: Labels) -> list[tuple[str, str, str]]:
+    """The number, input and target of each step, with the middle of a long run of equal steps left out."""
     steps = list(zip(map(one_line, example.inputs), map(one_line, example.targets), strict=True))
-    reach, columns = _LONGEST_RUN // 2, []
+    reach = _LONGEST_RUN // 2
+    columns = []
     for index, step in enumerate(steps):
         if index < reach or steps[index - reach : index + reach + 1] != [step] * (2 * reach + 1):
             columns.append((str(index), *step))

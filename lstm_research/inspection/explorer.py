@@ -7,10 +7,11 @@ import jinja2
 import numpy as np
 from jaxtyping import Float
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.inspection.views import LayerView, View
 
 MAX_VALUES = 2_000_000
-"""In the page, which makes it about 15 MB. Past that, each layer shows its first units."""
+"""The most values that the page holds, which is about 15 MB. Past that, each layer shows only its first units."""
 
 
 def page(views: Sequence[View]) -> str:
@@ -35,12 +36,12 @@ def page(views: Sequence[View]) -> str:
 
 
 def _layer(layer: LayerView, units: int) -> dict[str, Any]:
-    width = layer.values["h"].shape[1]
+    width = max(values.shape[1] for values in layer.values.values())
     shown = min(units, width)
 
     def series(name: str, values: Float[np.ndarray, "time units"]) -> dict[str, Any]:
-        share = width // values.shape[1]  # a head's gate serves all of its units
-        rows = [_numbers(row) for row in values.T[: -(-shown // share)]]
+        share = layer.units_per_column(name)
+        rows = [_numbers(row) for row in values.T[: ceil_div(shown, share)]]
         return {"name": name, "title": layer.title(name), "gate": name in layer.gates, "share": share, "rows": rows}
 
     return {
@@ -54,6 +55,7 @@ def _layer(layer: LayerView, units: int) -> dict[str, Any]:
 
 
 def _numbers(values: Float[np.ndarray, " time"]) -> list[float | None]:
+    """Rounds to four significant digits. JSON has no NaN or infinity, so those become None."""
     return [
         float(f"{value:.4g}") if finite else None
         for value, finite in zip(values.tolist(), np.isfinite(values), strict=True)

@@ -9,15 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.inspection.views import CLOSED, OPEN, LayerView, View
 from lstm_research.reports.render import style
 
 _DECADES = 12
-_MOST_STEP_LABELS, _MOST_HEADS = 48, 12
+_MOST_STEP_LABELS = 48
+_MOST_HEADS = 12
 
 
 def gradient_flow(views: Sequence[View]) -> Figure:
-    figure, (axes,) = style.panels(extra=0.15 * ((len(views) + 1) // 2))
+    """The gradient's norm against the distance back in time, with a line for each model."""
+    figure, (axes,) = style.panels(extra=0.15 * ceil_div(len(views), 2))
     flows = [np.where(np.isfinite(view.flow) & (view.flow > 0), view.flow, np.nan) for view in views]
     for index, (view, flow) in enumerate(zip(views, flows, strict=True)):
         axes.plot(flow, label=style.literal(view.label), markevery=max(1, len(flow) // 8), **style.line(index))
@@ -42,7 +45,7 @@ def gates(view: View, layer: LayerView) -> Figure:
         else:
             _heat_map(axes, values.T, style.DIVERGING, -limit, limit)
         axes.set_title(style.literal(layer.title(name)), loc="left", pad=2)
-        axes.set_ylabel(layer.row(name))
+        axes.set_ylabel(layer.column_kind(name))
         axes.tick_params(labelbottom=axes is panels[-1])
     inputs = view.labels.inputs
     if len(inputs) <= _MOST_STEP_LABELS and max(map(len, inputs)) <= 3:
@@ -55,21 +58,22 @@ def gates(view: View, layer: LayerView) -> Figure:
 
 def units(view: View, layer: LayerView) -> Figure:
     """How often each unit's gates are saturated, and its time scale."""
-    figure, panels = _titled(view, layer, 1 + (layer.time_scales is not None), across=2, height=2.3)
-    row = layer.row(layer.gates[0])
+    figure, panels = _titled(view, layer, 1 if layer.time_scales is None else 2, across=2, height=2.3)
+    kind = layer.column_kind(layer.gates[0])
     for index, gate in enumerate(layer.gates):
         look: dict[str, Any] = style.line(index) | {"linestyle": "none"}
         panels[0].plot(*layer.saturation(gate), label=style.literal(layer.title(gate)), alpha=0.7, **look)
     panels[0].plot([0, 1], [1, 0], color=style.GREY, linewidth=0.5)
-    panels[0].set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), title=f"Saturation, a point for each {row}")
+    panels[0].set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), title=f"Saturation, a point for each {kind}")
     panels[0].set(xlabel=f"share of steps closed (< {CLOSED})", ylabel=f"share of steps open (> {OPEN})")
     panels[0].legend(loc="upper right")
     if layer.time_scales is not None:
-        _time_scales(panels[1], layer.time_scales, len(view.labels.inputs), row)
+        _time_scales(panels[1], layer.time_scales, len(view.labels.inputs), kind)
     return figure
 
 
 def attention(view: View, layer: LayerView) -> Figure:
+    """The attention map of each of the first heads."""
     assert layer.attention is not None
     heads = layer.attention[:_MOST_HEADS]
     figure, panels = _titled(view, layer, len(heads), across=4, height=1.6 if len(heads) > 2 else 2.6)
@@ -82,14 +86,14 @@ def attention(view: View, layer: LayerView) -> Figure:
     return figure
 
 
-def _time_scales(axes: Axes, scales: Float[np.ndarray, " units"], steps: int, row: str) -> None:
+def _time_scales(axes: Axes, scales: Float[np.ndarray, " units"], steps: int, kind: str) -> None:
     endless = np.isinf(scales)
     top = 3 * np.max(scales, where=np.isfinite(scales), initial=steps)
     axes.plot(np.where(endless, np.nan, np.maximum(scales, 0.01)), "o")
     if endless.any():
         axes.plot(np.where(endless, top, np.nan), "^", label="never forgets")
     axes.axhline(steps, color=style.GREY, linestyle=":", label="length of the example")
-    axes.set(yscale="log", xlabel=row, ylabel="steps", title="Time scale")
+    axes.set(yscale="log", xlabel=kind, ylabel="steps", title="Time scale")
     axes.set_ylim(np.clip(np.nanmin(scales, initial=1), 0.01, None) / 3, 8 * top)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(loc="upper right", ncols=2)

@@ -20,6 +20,7 @@ MAX_LAYERS = 32
 
 
 def write_inspection(folder: Path, subjects: Mapping[str, Subject], split: Split, example: int) -> list[View]:
+    """Writes the figures, tables and explorer of each labelled network on one example, and returns what they show."""
     layers = sum(len(subject.network.stack.layers) for subject in subjects.values())
     if layers > MAX_LAYERS:
         raise UsageError(f"these models have {layers} layers in all, and inspect draws at most {MAX_LAYERS}")

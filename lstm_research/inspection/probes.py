@@ -27,14 +27,18 @@ def _stack(module: Module) -> Stack:
     return module.stack if isinstance(module, Network) else module
 
 
-def _read(module: Module, inputs: Inputs, lengths: Lengths | None) -> tuple[Float[Array, "batch time in"], Lengths]:
-    """What the first layer reads, and each row's length."""
+def _stack_inputs(
+    module: Module, inputs: Inputs, lengths: Lengths | None
+) -> tuple[Float[Array, "batch time in"], Lengths]:
+    """The checked features that the first layer reads, with tokens embedded, and each row's length."""
     if isinstance(module, Network) and module.signature.tokens:
-        tokens, symbols = np.asarray(as_array(inputs, "the input")), module.signature.inputs
+        tokens = np.asarray(as_array(inputs, "the input"))
+        symbols = module.signature.inputs
         if tokens.ndim != 2 or ((tokens < 0) | (tokens >= symbols)).any():
             raise UsageError(f"the input should be tokens from 0 to {symbols - 1}, with the shape (batch, time)")
         inputs = module.embed(tokens)
-    x, features = as_floats(inputs, "the input"), _stack(module).in_features
+    x = as_floats(inputs, "the input")
+    features = _stack(module).in_features
     if x.ndim != 3 or x.shape[-1] != features or not x.size:
         raise UsageError(f"the input should have the shape (batch, time, {features}) and not be empty, not {x.shape}")
     ends = checked_lengths(lengths, *x.shape[:2])
@@ -42,7 +46,7 @@ def _read(module: Module, inputs: Inputs, lengths: Lengths | None) -> tuple[Floa
 
 
 def measure_flow(module: Module, inputs: Inputs, lengths: Lengths | None) -> Float[np.ndarray, " distance"]:
-    x, ends = _read(module, inputs, lengths)
+    x, ends = _stack_inputs(module, inputs, lengths)
     gradient = np.asarray(_input_gradient(*nnx.split(module), x, ends), np.float64)  # squares would underflow float32
     rows, steps = np.nonzero(np.arange(x.shape[1]) < ends[:, None])
     distances = ends[rows] - 1 - steps
@@ -64,15 +68,25 @@ def _input_gradient(
     return jax.grad(last_outputs)(x)
 
 
+def is_attention_map(name: str, values: Shaped[Array | np.ndarray, "batch *shape"]) -> bool:
+    """A user's layer may also give this name to an ordinary value, which has fewer axes."""
+    return name == "attention" and values.ndim == 4
+
+
+def attention_values(module: Module, inputs: Inputs, lengths: Lengths | None) -> int:
+    """How many attention weights the traces of these inputs would hold. It computes only their shapes."""
+    shapes = _trace.eval_shape(*nnx.split(_stack(module)), *_stack_inputs(module, inputs, lengths))
+    return sum(values.size for trace in shapes for name, values in trace.items() if is_attention_map(name, values))
+
+
 def measure_traces(module: Module, inputs: Inputs, lengths: Lengths | None) -> list[Trace]:
-    arguments = (*nnx.split(_stack(module)), *_read(module, inputs, lengths))
-    maps = sum(trace["attention"].size for trace in _trace.eval_shape(*arguments) if "attention" in trace)
+    maps = attention_values(module, inputs, lengths)
     if maps > MAX_ATTENTION_VALUES:
         raise UsageError(
             f"the attention maps would hold {maps:,} values, and the limit is {MAX_ATTENTION_VALUES:,}; "
             "trace fewer or shorter sequences"
         )
-    return jax.device_get(_trace(*arguments))
+    return jax.device_get(_trace(*nnx.split(_stack(module)), *_stack_inputs(module, inputs, lengths)))
 
 
 @functools.partial(jit, static_argnums=0)

@@ -94,6 +94,21 @@ def test_untouched_sliders_give_the_recorded_output_in_other_cells_and_direction
     assert not page.locator("#sliders input").count()
 
 
+def test_values_of_any_names_and_widths_are_shown_for_the_units_that_they_have(browser, views):
+    values = {"narrow": np.full((views[0].length, 2), 0.5), "wide": np.full((views[0].length, 7), 0.25)}
+    layer = dataclasses.replace(views[0].layers[0], values=values, gates=[], formulas={})
+    page = browser.new_page()
+    problems = []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.set_content(explorer.page([dataclasses.replace(views[0], layers=[layer])]))
+    assert page.locator("#charts output").all_inner_texts() == ["0.5", "0.25"]
+    page.select_option("#unit", "6")
+    page.select_option("#mapped", "narrow")
+    assert page.locator("#charts output").all_inner_texts() == ["0.25"]
+    page.close()
+    assert not problems
+
+
 def test_a_loss_is_shown_where_it_is_scored_and_called_not_finite_only_if_it_is(browser, views):
     healthy = views[0]
     broken = dataclasses.replace(healthy, losses=np.full(healthy.length, np.nan))

@@ -1,4 +1,7 @@
 import csv
+import json
+import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +24,16 @@ def test_a_run_gets_figures_tables_and_the_explorer(copy_run):
     np.testing.assert_allclose(norms, lr.gradient_flow(copy_run), rtol=1e-5)
     scales = [float(row["value"]) for row in rows(out / "units.csv") if row["measure"] == "time_scale"]
     np.testing.assert_allclose(scales, -1 / np.log(lr.traces(copy_run)[0]["f"][0]).mean(0), rtol=1e-4)
+
+
+def test_a_finished_run_needs_neither_its_optimiser_nor_the_memory_to_train(copy_run, tmp_path):
+    folder = shutil.copytree(copy_run, tmp_path / "run")
+    for name in ("run.json", "result.json"):
+        stored = json.loads((folder / name).read_text())
+        stored["config"]["train"]["optimizer"] = "from_a_plugin_that_is_not_loaded"
+        (folder / name).write_text(json.dumps(stored))
+    with mock.patch("lstm_research.training.run.device_memory", return_value=1):
+        np.testing.assert_array_equal(lr.gradient_flow(folder), lr.gradient_flow(copy_run))
 
 
 def test_untrained_models_stand_side_by_side_and_labels_stay_text(tmp_path):

@@ -20,15 +20,21 @@ _DEFAULT_STUDY = "gradient_flow"
 def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_multi_string("workdir", [], "A finished run. Repeat it to compare runs.", flag_values=flags)
     absl_flags.DEFINE_string(
-        "out", None, "The folder to write. Unset, for one run: WORKDIR/inspect.", flag_values=flags
+        "out", None, "The folder to write to. For a single run, it defaults to WORKDIR/inspect.", flag_values=flags
     )
-    absl_flags.DEFINE_integer("example", 0, "The example to show, from 0.", lower_bound=0, flag_values=flags)
-    absl_flags.DEFINE_enum("split", "valid", ["valid", "test"], "Where the example is from.", flag_values=flags)
+    absl_flags.DEFINE_integer(
+        "example", 0, "The number of the example to show, counted from 0.", lower_bound=0, flag_values=flags
+    )
+    absl_flags.DEFINE_enum(
+        "split", "valid", ["valid", "test"], "The split that the example is from.", flag_values=flags
+    )
     absl_flags.DEFINE_string(
-        "config", None, f"A study whose models to show untrained. Unset: {_DEFAULT_STUDY}.", flag_values=flags
+        "config", None, f"A study whose models are shown untrained. Unset: {_DEFAULT_STUDY}.", flag_values=flags
     )
-    absl_flags.DEFINE_list("models", None, "Untrained models: labels in the study, or names.", flag_values=flags)
-    absl_flags.DEFINE_integer("seed", 0, "Of the untrained models' weights.", flag_values=flags)
+    absl_flags.DEFINE_list(
+        "models", None, "The untrained models to show, by their labels in the study or by name.", flag_values=flags
+    )
+    absl_flags.DEFINE_integer("seed", 0, "Seed for the untrained models' weights.", flag_values=flags)
     options.define_named(flags, "task", TASKS)
     options.define_named(flags, "model", MODELS)
 
@@ -57,17 +63,20 @@ def run(flags: FlagValues) -> None:
 
 
 def _labelled(workdirs: list[str]) -> dict[str, Path]:
-    """By the end of each path that tells them apart, since figures get shared."""
+    """Labels each run by the end of its path that tells it from the others. A shared figure should show no more."""
     folders = [local_path(workdir).resolve() for workdir in workdirs]
     common = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
     return {str(folder.relative_to(common)): folder for folder in folders}
 
 
 def _untrained_configs(flags: FlagValues) -> dict[str, dict[str, Any]]:
-    """A run's config for each label. A grid gives its first column, and flags beat the study and its rows."""
-    config, changes = read_config(flags.config or _DEFAULT_STUDY), options.given(flags)
+    """A run's config for each label. A grid gives its first column, and flags override the study and its rows."""
+    config = read_config(flags.config or _DEFAULT_STUDY)
+    changes = options.given(flags)
     study = Study.parse({"models": {"model": {}}} | config)
-    named = [*(flags.models or ()), *([changes.pop("model.name")] if "model.name" in changes else ())]
+    named = list(flags.models or ())
+    if "model.name" in changes:
+        named.append(changes.pop("model.name"))
     if changes.get("task.name") not in (None, study.task.get("name")):
         grid = {name: values for name, values in study.grid.items() if not name.startswith("task.")}
         study = study.model_copy(update={"task": {}, "grid": grid})

@@ -22,8 +22,10 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues) -> None:
     workdirs = options.required(flags, "workdir")
-    if "" in workdirs or flags.out == "":
-        raise UsageError(f"--{'out' if flags.out == '' else 'workdir'} needs a value")
+    if flags.out == "":
+        raise UsageError("--out needs a value")
+    if "" in workdirs:
+        raise UsageError("--workdir needs a value")
 
     from lstm_research.reports.api import report
 

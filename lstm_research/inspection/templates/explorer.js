@@ -7,7 +7,8 @@ const layer = () => model().layers[byId("layer").selectedIndex];
 const unit = () => byId("unit").selectedIndex;
 const step = () => byId("step").valueAsNumber;
 const steps = () => model().inputs.length;
-const rowOf = (series, index = unit()) => series.rows[Math.floor(index / series.share)];
+// A value that is narrower than the layer's widest has an empty row for the last units.
+const rowOf = (series, index = unit()) => series.rows[Math.floor(index / series.share)] ?? [];
 const seriesNamed = (name) => layer().series.find((series) => series.name === name);
 const shown = (value) => (Number.isFinite(value) ? String(Number(value.toPrecision(3))) : "not finite");
 const largest = (row) => row.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
@@ -176,7 +177,7 @@ function draw() {
   byId("step-number").textContent = step();
   drawSequence();
   byId("charts").replaceChildren();
-  layer().series.forEach(drawChart);
+  layer().series.filter((series) => rowOf(series).length).forEach(drawChart);
   drawMap();
   drawWhatIf();
 }
