@@ -1,7 +1,7 @@
 """Weights as other libraries store them: the gates' matrices side by side, and a bias for each of two matmuls."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +10,7 @@ from jaxtyping import Float
 from lstm_research.config.model import DROPOUT_OPTIONS
 from lstm_research.errors import UsageError
 from lstm_research.nn.recurrent import RecurrentLayer
+from lstm_research.nn.stack import Stack
 
 _RUNNING_OPTIONS = ("backend", "dtype", "remat", *DROPOUT_OPTIONS)
 
@@ -29,6 +30,11 @@ def running_options(options: dict[str, Any]) -> dict[str, Any]:
         if name not in _RUNNING_OPTIONS:
             raise UsageError(f"{name} cannot be set on imported weights; choose from {', '.join(_RUNNING_OPTIONS)}")
     return options
+
+
+def cell_layers(stack: Stack) -> list[RecurrentLayer]:
+    """The layers of a stack whose model is known to be a bare cell."""
+    return cast(list[RecurrentLayer], list(stack.layers))
 
 
 def _recurrent_half(layer: RecurrentLayer, net: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from lstm_research.errors import UsageError
-from lstm_research.interop.gate_layout import Joined, running_options, write_joined
+from lstm_research.interop.gate_layout import Joined, cell_layers, running_options, write_joined
 from lstm_research.network.api import layer
 from lstm_research.nn.stack import Stack
 
@@ -48,7 +48,7 @@ def from_keras(source: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> 
     stack = layer(
         in_features=in_features, layers=len(levels), rngs=rngs or nnx.Rngs(0), **settings[0], **running_options(options)
     )
-    for index, (ours, theirs) in enumerate(zip(stack.layers, cells, strict=True)):
+    for index, (ours, theirs) in enumerate(zip(cell_layers(stack), cells, strict=True)):
         kernel, recurrent_kernel, *bias = theirs.cell.get_weights()
         if index >= stack.directions and len(kernel) != stack.out_features:
             raise UsageError(

@@ -8,7 +8,7 @@ from flax import nnx
 
 from lstm_research.config.model import Model
 from lstm_research.errors import UsageError
-from lstm_research.interop.gate_layout import Joined, read_joined, running_options, write_joined
+from lstm_research.interop.gate_layout import Joined, cell_layers, read_joined, running_options, write_joined
 from lstm_research.models.cell import ForgettingCell
 from lstm_research.network.api import layer
 from lstm_research.nn.stack import Stack
@@ -53,7 +53,7 @@ def from_torch(module: Any, *, rngs: nnx.Rngs | None = None, **options: Any) -> 
     options = {"dropout": module.dropout, **running_options(options)}
     stack = layer(name, module.input_size, module.hidden_size, rngs=rngs or nnx.Rngs(0), **shape, **options)
     zeros = np.zeros(len(_GATE_ORDER[name]) * module.hidden_size)
-    for index, cell in enumerate(stack.layers):
+    for index, cell in enumerate(cell_layers(stack)):
         tensors = (getattr(module, key, None) for key in _keys(stack, index))
         arrays = (zeros if tensor is None else tensor.detach().cpu().float().numpy().T.copy() for tensor in tensors)
         write_joined(cell, _GATE_ORDER[name], Joined(*arrays))
@@ -79,7 +79,7 @@ def to_torch(stack: Stack) -> dict[str, Any]:
         raise UsageError("to_torch needs torch, which is not installed") from None
     return {
         key: torch.tensor(np.ascontiguousarray(array.T))
-        for index, cell in enumerate(stack.layers)
+        for index, cell in enumerate(cell_layers(stack))
         for key, array in zip(_keys(stack, index), read_joined(cell, order), strict=True)
     }
 
