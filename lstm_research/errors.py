@@ -6,7 +6,10 @@ from typing import Any
 
 
 class UsageError(ValueError):
-    """A bad flag, config, file or argument. The command line prints its message as one line, with no traceback."""
+    """A flag, config, file or argument is wrong. Raise it from your own model or task to refuse bad options or data.
+
+    The command line prints its message as one line, with no traceback. It is a `ValueError`.
+    """
 
 
 class StoppedError(Exception):
@@ -18,7 +21,7 @@ class IncompleteError(Exception):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """JAX has one class for all errors at run time, and tells them apart by their text."""
+    """Whether memory ran out. JAX has one class for all errors at run time, so only the text can tell."""
     text = str(error).lower()
     from_jax = type(error).__module__.startswith("jax") or isinstance(error, ValueError)
     return isinstance(error, MemoryError) or (from_jax and ("resource_exhausted" in text or "out of memory" in text))
@@ -32,7 +35,9 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
-    """Names what differs between a folder's settings and a command's. Empty if nothing does."""
+    """Names what differs between a folder's settings and a command's. The text is empty if nothing does."""
     changed = [name for name in {**there, **here} if there.get(name) != here.get(name)]
     shown = [f"{name} is {there.get(name, 'unset')} there and {here.get(name, 'unset')} here" for name in changed[:4]]
-    return "; ".join(shown) + (f"; {len(changed) - 4} more" if len(changed) > 4 else "")
+    if len(changed) > len(shown):
+        shown.append(f"{len(changed) - len(shown)} more")
+    return "; ".join(shown)

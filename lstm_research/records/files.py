@@ -14,6 +14,7 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
+    """Writes to a temporary file and renames it, so that neither a reader nor a crash ever sees half of the content."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
@@ -27,7 +28,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 @contextlib.contextmanager
 def exclusive(folder: Path, name: str = "", wait_seconds: float = 2) -> Iterator[None]:
-    """Holds a folder against other commands. The system frees the lock when its process ends, however it ends."""
+    """Locks a folder against other commands. The system frees the lock when its process ends, however it ends."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, not a folder")
     folder.mkdir(parents=True, exist_ok=True)

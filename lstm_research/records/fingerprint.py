@@ -12,12 +12,16 @@ from jaxtyping import Float
 Stored = dict[str, list[float]]
 """The numbers of each part, by its name."""
 
-_NUMBERS, _MOST_VALUES = 3, 2**16
+_PROJECTIONS = 3
+_MOST_VALUES = 2**16
 # Processors and versions of JAX round differently. A part that amplifies rounding is allowed more.
-_ROUNDING, _ROUNDINGS_ALLOWED = 1e-4, 20
+_ROUNDING = 1e-4
+_ROUNDINGS_ALLOWED = 20
 
 
 class Part(NamedTuple):
+    """The numbers that stand for one aspect of the code, such as its gradients, and how far rounding may move them."""
+
     numbers: tuple[float, ...]
     tolerance: float = _ROUNDING
 
@@ -26,7 +30,7 @@ Fingerprint = Mapping[str, Part]
 
 
 def fixed_values(name: str, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
-    """Values that look random, with a variance of 1. A formula, since a library's random streams may change."""
+    """Values that look random, with a variance of 1. A formula gives them, since random streams may change."""
     return np.resize(_chirp(zlib.crc32(name.encode()), min(math.prod(shape), _MOST_VALUES + 1)), shape)
 
 
@@ -38,18 +42,20 @@ def _chirp(phase: int, size: int) -> Float[np.ndarray, " size"]:
 
 def part(arrays: Mapping[str, Any], nudged: Mapping[str, Any] | None = None) -> Part:
     """Projects named arrays on fixed directions. `nudged` are the same arrays from inputs that differ by rounding."""
-    numbers, variance = np.zeros(_NUMBERS), 0.0
+    numbers = np.zeros(_PROJECTIONS)
+    variance = 0.0
     for name, array in arrays.items():
         values = _compressed(array)
         if values.size:
-            directions = [fixed_values(f"{name} {number}", values.shape) for number in range(_NUMBERS)]
+            directions = [fixed_values(f"{name} {number}", values.shape) for number in range(_PROJECTIONS)]
             numbers += np.stack(directions) @ values / math.sqrt(values.size)
-            variance += np.mean((_compressed(nudged[name]) - values) ** 2) if nudged else 0
+            if nudged:
+                variance += np.mean((_compressed(nudged[name]) - values) ** 2)
     return Part(tuple(numbers.tolist()), _ROUNDING + _ROUNDINGS_ALLOWED * math.sqrt(variance))
 
 
 def _compressed(array: Any) -> Float[np.ndarray, " values"]:
-    """On a logarithmic scale above 1, so that a large value does not hide the others."""
+    """Flattens an array to a scale that is logarithmic above 1, so that a large value does not hide the others."""
     values = np.arcsinh(np.asarray(array).ravel()[:_MOST_VALUES].astype(np.float64))
     return np.nan_to_num(values, nan=100, posinf=200, neginf=-200)
 
@@ -69,5 +75,5 @@ def changed_parts(stored: Stored, fingerprint: Fingerprint) -> list[str]:
 
 
 def differ(one: Stored, other: Stored) -> bool:
-    """For two stored fingerprints. A record that has none differs from nothing."""
+    """Whether two stored fingerprints differ by more than rounding. A record that has none differs from nothing."""
     return bool(one and changed_parts(one, {name: Part(tuple(numbers)) for name, numbers in other.items()}))

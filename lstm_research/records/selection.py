@@ -11,14 +11,16 @@ RULE = (
 
 
 def score_rank(metric: Metric, valid: Scores) -> tuple[float, float]:
-    """Sorts the best first, and a missing score last."""
+    """A sort key that puts the best scores first, and a missing score last. The loss breaks ties."""
     score, loss = valid.get(metric.name), valid.get("loss")
-    signed = math.inf if score is None else -score if metric.higher_is_better else score
+    signed = math.inf
+    if score is not None:
+        signed = -score if metric.higher_is_better else score
     return signed, math.inf if loss is None else loss
 
 
 def ranked_trials(trials: Mapping[int, RunRecord]) -> list[int]:
-    """Trial numbers, best first, by `RULE`."""
+    """The trials' numbers, ordered by `RULE` with the best first."""
 
     def rank(number: int) -> tuple[float, ...]:
         run = trials[number]
@@ -29,5 +31,5 @@ def ranked_trials(trials: Mapping[int, RunRecord]) -> list[int]:
 
 
 def best_tenth(trials: Mapping[int, RunRecord]) -> list[int]:
-    """Greff's selection. Diverged trials count towards the tenth's size."""
+    """The numbers of the best tenth of the trials, as in Greff et al. Diverged trials count towards its size."""
     return ranked_trials(trials)[: math.ceil(len(trials) / 10)]

@@ -20,18 +20,20 @@ from lstm_research.records.run import (
     RESULT_FILE,
     DamagedError,
     RunRecord,
-    Stored,
+    StoredModel,
     check_format,
     parse_record,
     read_json,
     read_record,
 )
 
-MANIFEST_FILE, PACKED_FILE, RUNS_FOLDER = "study.json", "records.jsonl.gz", "runs"
+MANIFEST_FILE = "study.json"
+PACKED_FILE = "records.jsonl.gz"
+RUNS_FOLDER = "runs"
 MAX_LINE_BYTES = 200_000_000
 
 
-class Slot(Stored):
+class Slot(StoredModel):
     """One run's place in a study."""
 
     id: str = pydantic.Field(pattern=r"^[0-9a-f]+$")
@@ -47,31 +49,49 @@ class Slot(Stored):
     """The grid's and the search's values, by dotted name."""
 
 
-class Manifest(Stored):
-    """The final runs of a row and column are listed once its search is complete."""
+class Manifest(StoredModel):
+    """A study and the list of its runs. The final runs of a row and column are listed once its search is complete."""
 
     format: int = FORMAT
     edition: int = 1
-    """Of the defaults. Format 1 does not say, and has the first."""
+    """The edition of the defaults. Format 1 does not store it, and always has the first."""
     study: Study
     slots: list[Slot]
 
 
 @dataclass(frozen=True)
 class StudyRecords:
+    """A study's manifest, with the records of the runs that have finished."""
+
     study: Study
+    """The study's config, with its defaults filled in."""
     slots: list[Slot]
+    """Each run's place in the study: its `id`, `model`, `column`, `phase`, `trial`, `seed` and `values`."""
     records: Mapping[str, RunRecord]
-    """By id. A slot without a record has not finished; a record without a slot is from earlier code or data."""
+    """Keyed by id. A slot without a record has not finished; a record without a slot is from earlier code or data."""
     edition: int = EDITION
+    """The edition of the defaults that the study began with."""
 
     @property
     def manifest(self) -> Manifest:
         return Manifest(edition=self.edition, study=self.study, slots=self.slots)
 
 
-def run_folder(workdir: Path, run_id: str) -> Path:
-    return workdir / RUNS_FOLDER / run_id
+def run_folder(workdir: str | Path, run_id: str) -> Path:
+    """Gives the folder of one run of a study, for `load` or `read_trained`.
+
+    Args:
+        workdir: The study's folder.
+        run_id: The run's id, as in the `id` column of `runs(workdir)`.
+
+    Returns:
+        The path, whether or not the folder exists.
+
+    Example:
+        >>> lr.run_folder("my-study", "3fa9c1").as_posix()
+        'my-study/runs/3fa9c1'
+    """
+    return Path(workdir, RUNS_FOLDER, run_id)
 
 
 def write_manifest(workdir: Path, study: StudyRecords) -> None:
