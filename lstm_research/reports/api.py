@@ -21,27 +21,46 @@ from lstm_research.reports.render.output import write_report
 from lstm_research.reports.tables.detail_tables import detail_tables
 from lstm_research.reports.tables.frame import runs_frame
 from lstm_research.reports.tables.main_table import main_table
-from lstm_research.reports.tables.table import Table
+from lstm_research.reports.tables.table import ReportTable
 
-RUNS_FILE, REPORT_FOLDER = "runs.csv", "report"
+RUNS_FILE = "runs.csv"
+REPORT_FOLDER = "report"
 Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Printed, it is the main table with its caption and audit."""
+    """A report that has been written. Printing it shows the main table with its caption and audit."""
 
     folder: Path
-    tables: dict[str, Table]
-    """By the name of their files; the main one is `table`."""
+    """Where the files are. Its `index.html` shows all of them."""
+    tables: dict[str, ReportTable]
+    """The tables, by the name of their files. The main one is `table`."""
     audit: list[Finding]
+    """The reasons to doubt the comparison, each with a `flaw` and a `detail`."""
     methods: str
+    """The methods paragraph, as plain text."""
 
     def frame(self, name: str = "table") -> pd.DataFrame:
-        """A table's numbers, unrounded."""
+        """Gives the numbers of one table, unrounded.
+
+        Args:
+            name: `table` or `details`, or `differences` or `importance` if the study has them.
+
+        Returns:
+            The rows and columns of that table's CSV file.
+        """
         return pd.DataFrame(self.tables[name].data)
 
     def text(self, width: int = formats.TERMINAL_WIDTH) -> str:
+        """Gives the main table, its caption and the audit as plain text.
+
+        Args:
+            width: The characters in a line. A wider table is cut into stacked parts.
+
+        Returns:
+            The text, with asterisks around what is bold.
+        """
         return formats.terminal(self.tables["table"], self.audit, width)
 
     def __repr__(self) -> str:
@@ -49,14 +68,30 @@ class Report:
 
 
 def runs(workdir: Location | Sequence[Location]) -> pd.DataFrame:
-    """A row for each finished run of a study, or of several. Nothing is written."""
+    """Lists the finished runs of a study. It writes nothing.
+
+    Args:
+        workdir: A study's folder or packed file, or a list of them.
+
+    Returns:
+        A row for each run, as in `runs.csv`: its model, phase, seed, scores, varied options, sizes, times and id.
+    """
     return runs_frame(_read(_paths(workdir)))
 
 
 def report(workdir: Location | Sequence[Location], out: Location | None = None, figures: bool = True) -> Report:
-    """Writes the tables, figures, audit and page of a study (a folder or a packed file), or of several joined.
+    """Writes a study's tables, figures, audit and methods paragraph, and a page that shows them all.
 
-    For one folder they go to `report/` in it, beside `runs.csv`. Otherwise, or with `out`, one folder takes it all.
+    It reads only records, so it needs no data or weights, and works while the study is still running.
+
+    Args:
+        workdir: A study's folder or packed file, or a list of them to join in one table.
+        out: The folder to write to. Unset: `report/` in a single study's folder, with `runs.csv` beside it, and
+            otherwise a folder named `…-report` beside the first study.
+        figures: Whether to draw the figures, which take most of the time.
+
+    Returns:
+        The report's folder, tables, audit and methods paragraph.
     """
     paths = _paths(workdir)
     studies = _read(paths)
@@ -79,7 +114,10 @@ def report(workdir: Location | Sequence[Location], out: Location | None = None, 
         files |= formats.table_files(table, findings)
     for figure in drawn:
         files |= figure.files
-    for name in ("methods.tex", "methods.md", "index.html", *["figures.tex"] * bool(drawn)):
+    templates = ["methods.tex", "methods.md", "index.html"]
+    if drawn:
+        templates.append("figures.tex")
+    for name in templates:
         files[name] = formats.render(name, tables=tables, findings=findings, paragraphs=paragraphs, figures=drawn)
 
     own = paths[0] / REPORT_FOLDER if len(paths) == 1 and paths[0].is_dir() else None
@@ -109,6 +147,7 @@ def _name(path: Path) -> str:
 
 
 def _read(paths: list[Path]) -> dict[str, StudyRecords]:
+    """The studies by name. Those whose names are the same are numbered."""
     names = [_name(path) for path in paths]
     return {
         name if names.count(name) == 1 else f"{name} {place}": read_study(path)
@@ -117,4 +156,5 @@ def _read(paths: list[Path]) -> dict[str, StudyRecords]:
 
 
 def _beside(paths: list[Path]) -> Path:
+    """The default folder for the report of a packed file or of joined studies."""
     return paths[0].resolve().parent / f"{'+'.join(map(_name, paths))[:100]}-{REPORT_FOLDER}"

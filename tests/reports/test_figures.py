@@ -77,6 +77,14 @@ def test_one_models_failures_do_not_flatten_the_others_but_its_successes_stay_in
     assert ("cuts off C" in marginals.caption) == cut
 
 
+def test_a_box_spans_the_quartiles_and_its_whiskers_reach_even_an_outlier():
+    results = results_of(from_table({"A": [1.0, 2.0, 3.0, 4.0, 20.0]}))
+    (drawing,) = scores.box_plots(results, {column: judge(column) for column in results.columns})
+    axes = drawing.figure.axes[0]
+    assert set(axes.patches[0].get_path().vertices[:, 0]) == {2, 4}
+    assert {(2, 1), (4, 20), (3, 3)} <= {tuple(np.ravel(line.get_xdata())) for line in axes.get_lines()}
+
+
 def test_the_search_curve_runs_from_the_mean_trial_to_the_best():
     (drawing,) = progress.search_curves(results_of(build(lambda slot: slot.trial, search={"trials": 5, "space": LR})))
     assert lines(drawing)["model0"].get_ydata()[[0, -1]] == pytest.approx([2, 0])

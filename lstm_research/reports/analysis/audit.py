@@ -11,6 +11,7 @@ from lstm_research.reports.render import numbers
 from lstm_research.reports.render.numbers import listed
 
 CLEAN = "no flaw found."
+_MOST_FINDINGS_OF_A_FLAW = 6
 _COLUMN_CHECKS: dict[str, Callable[[Column], str]] = {
     "Missing runs": design.missing_runs,
     "Left out": design.left_out,
@@ -37,6 +38,8 @@ _STUDY_CHECKS: dict[str, Callable[[list[RunRecord]], str]] = {
 
 
 class Finding(NamedTuple):
+    """One reason for doubt: the name of a kind of flaw, and where it was found."""
+
     flaw: str
     detail: str
 
@@ -45,6 +48,7 @@ class Finding(NamedTuple):
 
 
 def audit(results: Results) -> list[Finding]:
+    """Runs every check. Columns in which a check finds the same thing share one finding."""
     findings = []
     for flaw, check in _COLUMN_CHECKS.items():
         places = collections.defaultdict(list)
@@ -55,9 +59,9 @@ def audit(results: Results) -> list[Finding]:
             detail if len(titles) == len(results.columns) else f"at {listed(titles)}: {detail}"
             for detail, titles in places.items()
         ]
-        findings += [Finding(flaw, detail) for detail in details[:6]]
-        if len(details) > 6:
-            others = sum(map(len, list(places.values())[6:]))
+        findings += [Finding(flaw, detail) for detail in details[:_MOST_FINDINGS_OF_A_FLAW]]
+        if len(details) > _MOST_FINDINGS_OF_A_FLAW:
+            others = sum(map(len, list(places.values())[_MOST_FINDINGS_OF_A_FLAW:]))
             findings.append(Finding(flaw, f"likewise in {numbers.counted(others, 'more column')}"))
     runs = results.records
     return findings + [Finding(flaw, detail) for flaw, check in _STUDY_CHECKS.items() if (detail := check(runs))]

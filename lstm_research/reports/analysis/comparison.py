@@ -9,12 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lstm_research.reports.analysis import statistics
-from lstm_research.reports.analysis.results import Column, Entry, batch_size, scores
+from lstm_research.reports.analysis.results import Column, TableEntry, batch_size, scores
 from lstm_research.reports.analysis.statistics import ALPHA, Difference, Mean, Selection
 from lstm_research.reports.render.numbers import listed
 
-PAIRED, BY_TRIAL, WELCH, EXACT = "paired t", "t paired by trial", "Welch", "exact"
-BOUNDED_WELCH, BOUNDED_BY_TRIAL = "bounded Welch", "bounded t paired by trial"
+PAIRED = "paired t"
+BY_TRIAL = "t paired by trial"
+WELCH = "Welch"
+EXACT = "exact"
+BOUNDED_WELCH = "bounded Welch"
+BOUNDED_BY_TRIAL = "bounded t paired by trial"
 _IN_WORDS = {
     PAIRED: "t-tests paired by seed",
     BY_TRIAL: "t-tests paired by trial",
@@ -31,7 +35,7 @@ class Contrast(NamedTuple):
     difference: Difference
     test: str
     n: int
-    """Pairs, or the runs of the smaller side."""
+    """The number of pairs, or of runs on the smaller side."""
     higher_wins: bool
     holm_p: float = math.nan
 
@@ -41,7 +45,7 @@ class Contrast(NamedTuple):
 
 
 Comparison = Sequence[Contrast]
-"""Of two models, in the order of precedence: the share solved, where solving is counted, and then the test score."""
+"""The contrasts of two models, by precedence: the share solved, where solving is counted, and then the test score."""
 
 
 class AgainstBaseline(NamedTuple):
@@ -57,7 +61,7 @@ class Verdict:
     means: dict[str, Mean]
     against_baseline: dict[str, AgainstBaseline]
     beaten: frozenset[str]
-    """Those that some other model significantly beats."""
+    """The models that some other model significantly beats."""
     bold: frozenset[str]
     """The models from the best down, as far as the first that is beaten or that no test could reach."""
     tests: frozenset[str]
@@ -88,6 +92,7 @@ def deciding(comparison: Comparison) -> Contrast | None:
 
 
 def judge(column: Column) -> Verdict:
+    """Estimates each model's mean in a column, and tests every pair of models and each model against the baseline."""
     selections = {
         entry.model: statistics.select(scores(entry.attempts), entry.trial_numbers, len(entry.runs))
         for entry in column.filled
@@ -124,7 +129,10 @@ def judge(column: Column) -> Verdict:
 
 
 def _bold(column: Column, means: dict[str, Mean], tested: set[str], beaten: set[str]) -> frozenset[str]:
-    """Being unbeaten is not enough: a bad model can be so erratic that no test tells it from the best."""
+    """The models that rank above the first that is beaten or untested.
+
+    Being unbeaten is not enough, because a bad model can be so erratic that no test tells it from the best.
+    """
     if not beaten:
         return frozenset()  # bold would read as a win for all
     ranks = {entry.model: _rank(column, entry, means[entry.model].value) for entry in column.filled}
@@ -132,8 +140,8 @@ def _bold(column: Column, means: dict[str, Mean], tested: set[str], beaten: set[
     return frozenset(label for label, rank in ranks.items() if rank < stop)
 
 
-def _rank(column: Column, entry: Entry, score: float) -> tuple[float, float]:
-    """Sorts the best first: by the share solved, and then by the mean score, with one that is not finite last."""
+def _rank(column: Column, entry: TableEntry, score: float) -> tuple[float, float]:
+    """A sort key for the best first: by the share solved, then by the mean score, with one that is not finite last."""
     share = entry.solved / len(entry.attempts) if column.solve_or_fail else 0.0
     if math.isnan(score):
         return -share, math.inf
@@ -141,13 +149,16 @@ def _rank(column: Column, entry: Entry, score: float) -> tuple[float, float]:
 
 
 def _corrected(comparisons: list[Comparison]) -> list[Comparison]:
-    """With Holm's correction over every test in them, since a model can win by either of a pair's two tests."""
+    """Applies Holm's correction over all the tests together, since a model can win by either of a pair's two tests."""
     corrected = iter(statistics.holm([contrast.difference.p for found in comparisons for contrast in found]))
     return [[contrast._replace(holm_p=next(corrected)) for contrast in found] for found in comparisons]
 
 
-def time_to_solve(entry: Entry, in_sequences: bool = False) -> tuple[float, float]:
-    """The median, and the largest budget. A run that did not solve is censored at its budget, wherever it stopped."""
+def time_to_solve(entry: TableEntry, in_sequences: bool = False) -> tuple[float, float]:
+    """The median time to solve and the largest budget, in updates or in training sequences.
+
+    A run that did not solve is censored at its budget, wherever it stopped.
+    """
     runs = entry.attempts
     unit = np.array([batch_size(run) if in_sequences else 1 for run in runs])
     times = unit * np.array([run.budget if run.solved_at is None else run.solved_at for run in runs], float)
@@ -156,7 +167,7 @@ def time_to_solve(entry: Entry, in_sequences: bool = False) -> tuple[float, floa
 
 
 def _compare(
-    column: Column, one: Entry, other: Entry, means: dict[str, Mean], selections: dict[str, Selection]
+    column: Column, one: TableEntry, other: TableEntry, means: dict[str, Mean], selections: dict[str, Selection]
 ) -> Comparison:
     score = _score_contrast(column, one, other, means, selections)
     if not column.solve_or_fail:
@@ -171,7 +182,7 @@ def _compare(
 
 
 def _score_contrast(
-    column: Column, one: Entry, other: Entry, means: dict[str, Mean], selections: dict[str, Selection]
+    column: Column, one: TableEntry, other: TableEntry, means: dict[str, Mean], selections: dict[str, Selection]
 ) -> Contrast:
     higher_wins = column.metric.higher_is_better
     if one.best_tenth and set(one.trial_numbers) == set(other.trial_numbers):

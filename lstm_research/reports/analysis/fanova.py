@@ -13,8 +13,10 @@ from jaxtyping import Float
 from scipy.stats import qmc
 
 GRID = (np.arange(60) + 0.5) / 60
-"""Where marginals are given."""
-_TREES, _MOST_LEAVES, _SOBOL_POINTS = 32, 1024, 4096
+"""The points along each dimension at which marginals are given."""
+_TREES = 32
+_MOST_LEAVES = 1024
+_SOBOL_POINTS = 4096
 Term = tuple[int, ...]
 """One dimension, or a pair."""
 
@@ -22,13 +24,13 @@ Term = tuple[int, ...]
 @dataclass(frozen=True)
 class Decomposition:
     shares: dict[Term, float]
-    """Of the variance. A pair's is that of its interaction alone."""
+    """Each term's share of the variance. A pair's is that of its interaction alone."""
     marginals: Float[np.ndarray, "trees dimensions grid"]
     """The prediction at a value of one dimension, averaged over all the others."""
     interactions: dict[Term, Float[np.ndarray, "grid grid"]]
     """A pair's marginal, less the mean and both main effects."""
     fit: float
-    """R² on the trials that each tree did not see."""
+    """The out-of-bag R²: each trial is predicted by the trees that did not see it."""
 
     @property
     def higher_order(self) -> float:
@@ -36,12 +38,12 @@ class Decomposition:
 
 
 def decompose(points: Float[np.ndarray, "trials dimensions"], values: Float[np.ndarray, " trials"]) -> Decomposition:
-    """`values` must not all be equal."""
+    """Splits the variance of a forest fitted to `values`, which must not all be equal, among dimensions and pairs."""
     from sklearn.ensemble import RandomForestRegressor  # slow to import, and most studies have no use for it
 
     # Standardised, because scikit-learn does not split a node whose variance is below machine precision.
     centre, scale = values.mean(), values.std()
-    forest = RandomForestRegressor(_TREES, max_leaf_nodes=_MOST_LEAVES, random_state=0)
+    forest = RandomForestRegressor(_TREES, max_leaf_nodes=_MOST_LEAVES, oob_score=True, random_state=0)
     forest.fit(points, (values - centre) / scale)
     trees = [_Tree(estimator.tree_, points.shape[1]) for estimator in forest.estimators_]
 
@@ -57,18 +59,8 @@ def decompose(points: Float[np.ndarray, "trials dimensions"], values: Float[np.n
         shares={term: variance / total for term, variance in variances.items()},
         marginals=centre + scale * (np.array([tree.mean for tree in trees])[:, None, None] + main),
         interactions={pair: scale * effect for pair, effect in interactions.items()},
-        fit=_held_out_fit(forest, points, (values - centre) / scale),
+        fit=float(forest.oob_score_),
     )
-
-
-def _held_out_fit(forest: Any, points: Float[np.ndarray, "trials dimensions"], values: np.ndarray) -> float:
-    unseen = np.array([np.bincount(seen, minlength=len(points)) == 0 for seen in forest.estimators_samples_])
-    predictions = np.array(
-        [estimator.tree_.predict(points.astype(np.float32))[:, 0] for estimator in forest.estimators_]
-    )
-    held_out = unseen.any(0)
-    errors = (predictions * unseen).sum(0)[held_out] / unseen.sum(0)[held_out] - values[held_out]
-    return float(1 - np.mean(errors**2) / values.var())
 
 
 class _Tree:
@@ -83,7 +75,8 @@ class _Tree:
             low[left], low[right], high[left], high[right] = low[level], low[level], high[level], high[level]
             high[left, feature] = low[right, feature] = tree.threshold[level]
             level = np.concatenate([left, right])
-        low, high, values = low[~splits], high[~splits], tree.value[~splits, 0, 0]
+        low, high = low[~splits], high[~splits]
+        values = tree.value[~splits, 0, 0]
         volumes = (high - low).prod(1)
         self.mean = volumes @ values
         self._mass = volumes * (values - self.mean)
@@ -95,6 +88,7 @@ class _Tree:
         self._main = [self._mass @ density for density in self._density]
 
     def effect(self, term: Term) -> Float[np.ndarray, "*grid"]:
+        """One dimension's main effect, or the interaction of a pair, on `GRID`."""
         if len(term) == 1:
             return self._main[term[0]]
         one, other = term

@@ -7,14 +7,15 @@ import numpy as np
 
 from lstm_research.config.study import Range
 from lstm_research.reports.analysis.fanova import Decomposition, Term, decompose
-from lstm_research.reports.analysis.results import Column, Entry, Results, scores, short_name
+from lstm_research.reports.analysis.results import Column, Results, TableEntry, scores, short_name
 
-FEWEST_TRIALS, FEWEST_PER_OPTION = 20, 5
+FEWEST_TRIALS = 20
+FEWEST_PER_OPTION = 5
 
 
 class Importance(NamedTuple):
     space: Mapping[str, Range]
-    """In the order of the decomposition's dimensions."""
+    """The searched options, in the order of the decomposition's dimensions."""
     trials: int
     parts: Decomposition
 
@@ -26,7 +27,7 @@ Importances = Mapping[Column, Mapping[str, Importance]]
 
 
 def of_searches(results: Results) -> Importances:
-    """By column and model, for every search with enough trials."""
+    """The importance of the options in every search that has enough trials, by column and model."""
     found: dict[Column, dict[str, Importance]] = {}
     for column, entry in results.entries:
         if importance := _of_search(column, entry):
@@ -34,7 +35,7 @@ def of_searches(results: Results) -> Importances:
     return found
 
 
-def _of_search(column: Column, entry: Entry) -> Importance | None:
+def _of_search(column: Column, entry: TableEntry) -> Importance | None:
     space = entry.study.search.space if entry.study.search else {}
     values = scores([trial.record for trial in entry.trials], "valid")
     finite = values[~np.isnan(values)]

@@ -29,21 +29,23 @@ _IN_WORDS = {
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """A finished trial of a search, with the values that it was given."""
+
     record: RunRecord
     values: Mapping[str, Any]
     number: int
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    """One model in one column. No run is in a list twice."""
+class TableEntry:
+    """The runs of one model in one column of the table. No list holds a run twice."""
 
     model: str
     study: Study
     runs: list[RunRecord]
-    """Those whose test scores are reported: the final runs, or the best tenth of the trials."""
+    """The runs whose test scores are reported: the final runs, or the best tenth of the trials."""
     seeds: list[int]
-    """Of the final runs."""
+    """The seeds of the final runs."""
     trials: list[Trial]
     """The finished trials of this column's own search, best first."""
     chosen: Mapping[str, Any]
@@ -52,7 +54,7 @@ class Entry:
     finished: int
     published: list[Published]
     left_out: bool
-    """By the study's `fewer_seeds`."""
+    """Whether the study's `fewer_seeds` gives this model no runs here."""
 
     @property
     def best_tenth(self) -> bool:
@@ -60,7 +62,7 @@ class Entry:
 
     @property
     def attempts(self) -> list[RunRecord]:
-        """The runs that count towards solved and diverged. A best tenth is chosen for solving, so it cannot."""
+        """The runs that count towards solved and diverged. A best tenth is selected for solving, so all trials do."""
         return [trial.record for trial in self.trials] if self.best_tenth else self.runs
 
     @property
@@ -78,14 +80,16 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One task with one set of grid values, and each model's entry for it."""
+
     title: str
     study_name: str
     task: Mapping[str, Any]
-    """Its options, as the study gives them."""
+    """The task's options, as the study gives them."""
     values: Mapping[str, Any]
-    """The grid's."""
+    """The values that the study's grid has in this column."""
     baseline: str
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, TableEntry]
 
     @property
     def task_name(self) -> str:
@@ -97,7 +101,8 @@ class Column:
         return {f"task.{name}": value for name, value in self.task.items()} | dict(self.values)
 
     @property
-    def filled(self) -> list[Entry]:
+    def filled(self) -> list[TableEntry]:
+        """The entries that have runs to report."""
         return [entry for entry in self.entries.values() if entry.runs]
 
     @property
@@ -133,12 +138,14 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Results:
+    """Everything that a report is about: the models, which are its rows, and its columns."""
+
     title: str
     models: list[str]
     columns: list[Column]
 
     @property
-    def entries(self) -> Iterator[tuple[Column, Entry]]:
+    def entries(self) -> Iterator[tuple[Column, TableEntry]]:
         return ((column, entry) for column in self.columns for entry in column.entries.values())
 
     @property
@@ -160,11 +167,17 @@ class Results:
     @property
     def partial(self) -> str:
         """The warning that opens every caption of an unfinished study."""
-        return f"PARTIAL: {self.finished:,} of {self.planned:,} runs have finished." * (self.finished < self.planned)
+        if self.finished >= self.planned:
+            return ""
+        return f"PARTIAL: {self.finished:,} of {self.planned:,} runs have finished."
+
+    def label_of(self, column: Column) -> str:
+        """A column's title for a heading or a panel. The only column of a report needs none."""
+        return column.title if len(self.columns) > 1 else ""
 
 
 def scores(runs: Sequence[RunRecord], split: str = "test") -> Float[np.ndarray, " runs"]:
-    """By the task's metric. One that is not finite is NaN, so that it spoils a mean and does not leave it."""
+    """Each run's score by the task's metric. One that is not finite is NaN, so that no mean silently omits it."""
     return np.array([getattr(run, split).get(run.metric.name) for run in runs], float)
 
 
@@ -185,7 +198,10 @@ def batch_size(run: RunRecord) -> int:
 
 
 def short_name(option: str) -> str:
-    return "task" if option == "task.name" else "model" if option == "model.name" else option.split(".", 1)[-1]
+    """An option's name without its section, as in `lr` for `train.lr`."""
+    if option in ("task.name", "model.name"):
+        return option.removesuffix(".name")
+    return option.split(".", 1)[-1]
 
 
 def in_words(option: str) -> str:
@@ -193,7 +209,7 @@ def in_words(option: str) -> str:
 
 
 def described(options: Mapping[str, Any]) -> str:
-    """Such as `lag 100, hidden 32`."""
+    """Options and their values as text, such as `lag 100, hidden 32`."""
     return ", ".join(f"{short_name(name)} {setting(value, digits=12)}" for name, value in options.items())
 
 
@@ -216,7 +232,8 @@ def arrange(studies: Mapping[str, StudyRecords]) -> Results:
 
 
 def _columns(name: str, stored: StudyRecords) -> Iterator[Column]:
-    study, slots = stored.study, collections.defaultdict(list)
+    study = stored.study
+    slots = collections.defaultdict(list)
     for slot in stored.slots:
         if slot.id in stored.records:
             slots[slot.model, slot.column].append(slot)
@@ -228,16 +245,17 @@ def _columns(name: str, stored: StudyRecords) -> Iterator[Column]:
         yield Column("", name, task, values, study.baseline_label, entries)
 
 
-def _entry(stored: StudyRecords, label: str, values: dict[str, Any], done: list[Slot]) -> Entry:
+def _entry(stored: StudyRecords, label: str, values: dict[str, Any], done: list[Slot]) -> TableEntry:
     study, records = stored.study, stored.records
-    space, seeds = study.search.space if study.search else {}, study.final_seeds(label, values)
+    space = study.search.space if study.search else {}
+    seeds = study.final_seeds(label, values)
     searched = {slot.trial or 0: slot for slot in done if slot.phase == "search"}
     final = {slot.seed: slot for slot in done if slot.phase == "final"}
     trials = {number: records[slot.id] for number, slot in _distinct(searched).items()}
     by_seed = {seed: records[slot.id] for seed, slot in _distinct(final).items()}
     ranked = [Trial(trials[number], searched[number].values, number) for number in ranked_trials(trials)]
     best: list[Slot | Trial] = [*final.values(), *ranked]
-    return Entry(
+    return TableEntry(
         model=label,
         study=study,
         runs=[trials[number] for number in best_tenth(trials)] if study.reports_trials else list(by_seed.values()),
@@ -252,7 +270,7 @@ def _entry(stored: StudyRecords, label: str, values: dict[str, Any], done: list[
 
 
 def _distinct(slots: Mapping[int, Slot]) -> dict[int, Slot]:
-    """In order, without those that repeat an earlier slot's run."""
+    """The slots in the order of their numbers, without those that repeat an earlier slot's run."""
     first: dict[str, int] = {}
     for number in sorted(slots):
         first.setdefault(slots[number].id, number)
@@ -260,6 +278,7 @@ def _distinct(slots: Mapping[int, Slot]) -> dict[int, Slot]:
 
 
 def _experiment(column: Column) -> str:
+    """A key that is equal for columns with the same task, grid values, data, metric and protocol."""
     data = sorted({run.data_checksum for run in column.records})
     return json.dumps([column.coordinates, data, column.metric.name, column.best_tenth], sort_keys=True, default=str)
 
@@ -288,7 +307,12 @@ def _titled(columns: list[Column]) -> list[Column]:
             if any(task.get(key) != value for task in siblings)
         }
         shown = {key: value for key, value in {**differing, **column.values}.items() if key != "task.name"}
-        titles.append(", ".join(filter(None, [column.task_name * (several_tasks or not shown), described(shown)])))
+        if not shown:
+            titles.append(column.task_name)
+        elif several_tasks:
+            titles.append(f"{column.task_name}, {described(shown)}")
+        else:
+            titles.append(described(shown))
     counts = collections.Counter(titles)
     return [
         replace(column, title=title if counts[title] == 1 else f"{title} ({column.study_name})")

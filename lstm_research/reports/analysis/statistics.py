@@ -22,22 +22,26 @@ class Mean(NamedTuple):
 
     @property
     def half_width(self) -> float:
-        """Of the 95% t interval."""
+        """Half the width of the 95% t interval."""
         return critical_t(self.n - 1) * self.error
 
 
 class Selection(NamedTuple):
+    """The mean of a search's best trials."""
+
     mean: Mean
     resampled: Float[np.ndarray, " resamples"]
-    """The mean, in searches that are resampled from this one."""
+    """The same mean in each search that is resampled from this one."""
 
 
 class Difference(NamedTuple):
+    """An estimated difference, with its 95% interval."""
+
     value: float
     low: float = math.nan
     high: float = math.nan
     p: float = math.nan
-    """Two-sided, and not corrected."""
+    """The two-sided p-value, before any correction for multiple tests."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -73,7 +77,8 @@ def select(ranked: Sample, numbers: Sequence[int], kept: int) -> Selection:
 
 def paired_selections(one: Selection, other: Selection) -> Difference:
     """A t-test of `one - other` for searches over the same trials, whose luck in the draw then cancels."""
-    error, kept = float((one.resampled - other.resampled).std(ddof=1)), one.mean.n
+    error = float((one.resampled - other.resampled).std(ddof=1))
+    kept = one.mean.n
     return _t_test(one.mean.value - other.mean.value, error, kept - 1, kept)
 
 
@@ -84,7 +89,9 @@ def paired(one: Sample, other: Sample) -> Difference:
 
 
 def welch(one: Mean, other: Mean) -> Difference:
-    error, n = math.hypot(one.error, other.error), min(one.n, other.n)
+    """Welch's t-test of `one - other`."""
+    error = math.hypot(one.error, other.error)
+    n = min(one.n, other.n)
     freedom = 1 / sum((side.error / error) ** 4 / (side.n - 1) for side in (one, other)) if error > 0 else n - 1
     return _t_test(one.value - other.value, error, freedom, n)
 
@@ -149,7 +156,7 @@ def solved_difference(solved: int, n: int, other_solved: int, other_n: int) -> D
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected p-values. A test that could not be made stays NaN, and is not counted."""
+    """Applies Holm's correction to p-values. A test that could not be made stays NaN, and is not counted."""
     corrected = np.array(p_values, float)
     rising = np.argsort(corrected)[: np.count_nonzero(~np.isnan(corrected))]
     corrected[rising] = np.minimum(1, np.maximum.accumulate(corrected[rising] * np.arange(len(rising), 0, -1)))
@@ -157,7 +164,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def censored_median(times: Sample, observed: Bool[np.ndarray, " runs"]) -> float:
-    """Kaplan and Meier's median: the first time by which half have succeeded. Infinite if there is none."""
+    """Kaplan and Meier's median: the first time by which half have succeeded, or infinity if there is none."""
     survival = stats.ecdf(stats.CensoredData.right_censored(times, ~observed)).sf
     reached = survival.quantiles[survival.probabilities <= 0.5 + 1e-9]
     return float(reached[0]) if len(reached) else math.inf
@@ -165,10 +172,11 @@ def censored_median(times: Sample, observed: Bool[np.ndarray, " runs"]) -> float
 
 def expected_best(ranked: Sample, draws: Sequence[int]) -> Float[np.ndarray, " draws"]:
     """The mean, over all subsets of each size, of the score of the subset's first-ranked trial."""
-    n, ranks = len(ranked), np.arange(len(ranked) - 1)
+    n = len(ranked)
+    ranks = np.arange(n - 1)
     expected = []
     for size in draws:
-        # The chance that each rank is the first one drawn, from the chance of the rank before it.
-        chances = size / n * np.cumprod([1, *np.maximum(0, n - ranks - size) / (n - ranks - 1)])
-        expected.append(chances[: n - size + 1] @ ranked[: n - size + 1])
+        # The probability that each rank is the best one drawn follows from that of the rank before it.
+        probabilities = size / n * np.cumprod([1, *np.maximum(0, n - ranks - size) / (n - ranks - 1)])
+        expected.append(probabilities[: n - size + 1] @ ranked[: n - size + 1])
     return np.array(expected)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.reports.analysis import statistics
 from lstm_research.reports.analysis.results import Column, Results
 from lstm_research.reports.render import numbers, style
@@ -18,8 +19,10 @@ from lstm_research.reports.render.style import literal
 
 MOST_PANELS = 9
 TRIVIAL_LINE: dict[str, Any] = {"color": style.GREY, "linestyle": ":", "linewidth": 0.9}
-_LEGEND_ROW_INCHES, _CHARACTERS_PER_INCH = 0.15, 17
+_TEXT_ROW_INCHES = 0.15
+_CHARACTERS_PER_INCH = 17
 _FAR = 4
+"""An axis cuts a model off if its worst score is this many times as far from the best as the median model's worst."""
 
 
 class Drawing(NamedTuple):
@@ -29,6 +32,7 @@ class Drawing(NamedTuple):
 
 
 def look(results: Results, model: str) -> dict[str, Any]:
+    """The colour, marker and dash that a model has in every figure."""
     return style.line(results.models.index(model))
 
 
@@ -49,7 +53,9 @@ def small_multiples(
     if not titled:
         return []
     shown = titled[:MOST_PANELS]
-    figure, panels = style.panels(len(shown), height=height + 0.15 * any(title for title, _ in shown))
+    if any(title for title, _ in shown):
+        height += _TEXT_ROW_INCHES
+    figure, panels = style.panels(len(shown), height=height)
     for axes, (title, item) in zip(panels, shown, strict=True):
         axes.set_title(wrapped(title, 30))
         axes.grid(axis="y" if legend else "x")
@@ -62,7 +68,8 @@ def small_multiples(
 
 
 def by_column(results: Results, columns: Iterable[Column]) -> list[tuple[str, Column]]:
-    return [(column.title * (len(results.columns) > 1), column) for column in columns]
+    """The titles and items of `small_multiples`, for a panel for each column."""
+    return [(results.label_of(column), column) for column in columns]
 
 
 def plot_model(results: Results, axes: Axes, model: str, x: Any, y: Any, **changes: Any) -> None:
@@ -79,16 +86,17 @@ def _add_legend(results: Results, figure: Figure, drawn: set[str | None]) -> Non
         for place, model in enumerate(results.models)
         if f"model{place}" in drawn
     ]
-    keys += [("Trivial", Line2D([], [], **TRIVIAL_LINE))] * ("trivial" in drawn)
+    if "trivial" in drawn:
+        keys.append(("Trivial", Line2D([], [], **TRIVIAL_LINE)))
     if not keys:
         return
     labels, handles = zip(*keys, strict=True)
     width, height = figure.get_size_inches()
     longest = max(len(line) for label in labels for line in label.split("\n"))
-    rows = -(-len(keys) // max(1, int(width * _CHARACTERS_PER_INCH / (longest + 8))))
+    rows = ceil_div(len(keys), max(1, int(width * _CHARACTERS_PER_INCH / (longest + 8))))
     lines = rows * max(label.count("\n") + 1 for label in labels)
-    figure.set_size_inches(width, height + lines * _LEGEND_ROW_INCHES + 0.1)
-    figure.legend(handles, labels, loc="outside lower center", ncols=-(-len(keys) // rows))
+    figure.set_size_inches(width, height + lines * _TEXT_ROW_INCHES + 0.1)
+    figure.legend(handles, labels, loc="outside lower center", ncols=ceil_div(len(keys), rows))
 
 
 def spread(column: Column, samples: Float[np.ndarray, "runs *points"]) -> tuple[Any, Any, Any]:
@@ -110,7 +118,7 @@ def spread_in_words(columns: Iterable[Column]) -> str:
 
 
 def score_axis(axes: Axes, column: Column, split: str, values: Any, which: str = "y") -> None:
-    """Errors that span orders of magnitude get a log scale."""
+    """Labels an axis of scores. Errors that span orders of magnitude get a log scale."""
     getattr(axes, f"set_{which}label")(wrapped(f"{split} {column.metric_label}", 32))
     if not column.metric.higher_is_better:
         log_if_wide(axes, which, values, ratio=30)
@@ -134,18 +142,22 @@ def readable_range(column: Column, samples: Mapping[str, np.ndarray]) -> tuple[l
 
 
 def log_if_wide(axes: Axes, which: str, values: Any, ratio: float = 10) -> None:
+    """Gives the axis `x` or `y` a log scale if its values are positive and span at least this ratio."""
     finite = np.asarray(values, float)[np.isfinite(values)]
     if len(finite) and 0 < ratio * finite.min() <= finite.max():
         log_scale(axes, which, finite.max() / finite.min())
 
 
 def log_scale(axes: Axes, which: str, span: float) -> None:
-    """With plain numbers on few ticks: Matplotlib's own are many, and slow to set."""
+    """Sets a log scale with plain numbers on a few ticks. Matplotlib's own ticks are many, and slow to typeset."""
     getattr(axes, f"set_{which}scale")("log")
     axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(
-        ticker.LogLocator(subs=(1, 2, 5) if span < 30 else (1, 3) if span < 200 else (1,), numticks=6)
-    )
+    multiples = [1]
+    if span < 30:
+        multiples = [1, 2, 5]
+    elif span < 200:
+        multiples = [1, 3]
+    axis.set_major_locator(ticker.LogLocator(subs=multiples, numticks=6))
     axis.set_major_formatter(lambda value, _: numbers.tick(value, as_power=span > 1e3, in_thousands=span <= 1e3))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -156,6 +168,6 @@ def count_axis(axes: Axes) -> None:
 
 
 def short_ticks(axes: Axes) -> None:
-    """Such as 20k, where all of the horizontal axis's ticks are whole thousands."""
+    """Labels the horizontal axis with numbers such as 20k, if all of its ticks are whole thousands."""
     axis = axes.xaxis
     axis.set_major_formatter(lambda at, _: numbers.tick(at, in_thousands=not (axis.get_majorticklocs() % 1000).any()))

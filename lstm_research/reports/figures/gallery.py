@@ -12,10 +12,12 @@ from lstm_research.reports.render import style
 
 
 class Saved(NamedTuple):
+    """A figure as the content of its PDF and PNG files."""
+
     name: str
     caption: str
     wide: bool
-    """Across the page, not in one column."""
+    """Whether it spans the page, and not one column."""
     files: dict[str, bytes]
 
     @property

@@ -16,7 +16,8 @@ from lstm_research.reports.figures.common import Drawing, plot_model, small_mult
 from lstm_research.reports.render import numbers, style
 from lstm_research.reports.render.style import literal
 
-_MOST_COLUMNS, _MOST_PAIRS = 3, 6
+_MOST_COLUMNS = 3
+_MOST_PAIRS = 6
 
 
 def option_effects(results: Results, importances: Importances) -> Iterator[Drawing]:
@@ -25,7 +26,8 @@ def option_effects(results: Results, importances: Importances) -> Iterator[Drawi
         alike = {
             label: item for label, item in found.items() if list(item.space.items()) == list(found[lead].space.items())
         }
-        suffix, where = f"-{place}" * (len(importances) > 1), f"For {column.title}. " * (len(results.columns) > 1)
+        suffix = f"-{place}" if len(importances) > 1 else ""
+        where = f"For {column.title}. " if len(results.columns) > 1 else ""
         for drawing in [*_marginals(results, column, alike, lead), *_interactions(results, column, found[lead], lead)]:
             yield Drawing(drawing.name + suffix, drawing.figure, where + drawing.caption)
 
@@ -36,11 +38,11 @@ def _marginals(results: Results, column: Column, found: Mapping[str, Importance]
         x, shown = _places(searched)
         for label, importance in found.items():
             trees = importance.parts.marginals[:, dimension, shown]
-            mean, deviation = trees.mean(0), trees.std(0)
+            mean, std = trees.mean(0), trees.std(0)
             marks = {"markevery": 1 if searched.choice else (results.models.index(label) % 12, 12), "markersize": 2.5}
             plot_model(results, axes, label, x, mean, linewidth=1.4 if label == lead else 0.7, **marks)
             if label == lead:
-                common.plot_band(results, axes, label, x, mean - deviation, mean + deviation)
+                common.plot_band(results, axes, label, x, mean - std, mean + std)
         _option_axis(axes.xaxis, name, searched)
         axes.set_ylabel(common.wrapped(f"Validation {column.metric_label}", 28))
         if dimension:
@@ -58,12 +60,14 @@ def _marginals(results: Results, column: Column, found: Mapping[str, Importance]
         "Predicted validation score against each searched option, averaged over the others. The percentages of "
         f"the variance and the band (one standard deviation between trees) are for {lead}."
     )
-    caption += f" The axis cuts off {numbers.listed(beyond)}." * bool(beyond)
+    if beyond:
+        caption += f" The axis cuts off {numbers.listed(beyond)}."
     return small_multiples(results, "marginals", caption, panels, draw, height=1.7)
 
 
 def _interactions(results: Results, column: Column, importance: Importance, lead: str) -> list[Drawing]:
-    parts, options = importance.parts, list(importance.space.items())
+    parts = importance.parts
+    options = list(importance.space.items())
     pairs = sorted(parts.interactions, key=lambda pair: -parts.shares[pair])[:_MOST_PAIRS]
     limit = max((float(np.abs(parts.interactions[pair]).max()) for pair in pairs), default=0) or 1
 
@@ -98,7 +102,8 @@ def _places(searched: Range) -> tuple[np.ndarray, Any]:
 def _option_axis(axis: Any, name: str, searched: Range) -> None:
     """The axis runs over the option's quantiles, which is its own scale, and is labelled with its values."""
     if searched.choice is not None:
-        values, labels = searched.choice, [numbers.setting(value) for value in searched.choice]
+        values = searched.choice
+        labels = [numbers.setting(value) for value in values]
     else:
         low, high = getattr(searched, searched.kind)
         locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
@@ -107,7 +112,8 @@ def _option_axis(axis: Any, name: str, searched: Range) -> None:
         values = [
             value for value in locator.tick_values(low, high) if -1e-9 <= (value - low) / (high - low) <= 1 + 1e-9
         ]
-        values = [1 - value for value in values] if searched.one_minus_log_uniform else values
+        if searched.one_minus_log_uniform:
+            values = [1 - value for value in values]
         labels = [numbers.tick(value, as_power=bool(searched.log_uniform) and low < 1e-3) for value in values]
     axis.set_ticks([searched.quantile(value) for value in values], list(map(literal, labels)))
     axis.set_label_text(literal(numbers.capitalised(in_words(name))))

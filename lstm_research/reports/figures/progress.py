@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.records.run import RunRecord
 from lstm_research.reports.analysis.results import Column, Results, scores
 from lstm_research.reports.analysis.statistics import expected_best
@@ -16,7 +17,10 @@ _POINTS = 200
 
 
 def curve(run: RunRecord, steps: Float[np.ndarray, " steps"]) -> Float[np.ndarray, " steps"]:
-    """A run that has stopped or diverged keeps its chosen checkpoint's score, so that it stays in the mean."""
+    """A run's validation score at these steps.
+
+    A run that has stopped or diverged keeps its chosen checkpoint's score, so that it stays in the mean.
+    """
     history = run.history[:-1] if run.status == "diverged" else run.history
     known = {point.step: score for point in history if (score := point.valid.get(run.metric.name)) is not None}
     kept = scores([run], "valid")[0]
@@ -51,7 +55,7 @@ def learning_curves(results: Results) -> Iterator[Drawing]:
 
 
 def _leave_out_the_start(axes: Axes, column: Column, later: Float[np.ndarray, " points"]) -> None:
-    """An untrained network's error is often so large that it would flatten the rest."""
+    """Fits the axis to the `later` scores, since an untrained network's error would often flatten them."""
     later = later[np.isfinite(later)]
     if len(set(later)) > 1 and axes.get_yscale() == "linear" and not column.metric.higher_is_better:
         bottom, top = axes.get_ylim()
@@ -65,7 +69,7 @@ def search_curves(results: Results) -> Iterator[Drawing]:
             if (n := len(entry.trials)) > 1:
                 draws = np.unique(np.geomspace(1, n, 60).round().astype(int)).tolist() if n > 30 else range(1, n + 1)
                 expected = expected_best(scores([trial.record for trial in entry.trials], "valid"), draws)
-                plot_model(results, axes, entry.model, draws, expected, markevery=-(-len(draws) // 8))
+                plot_model(results, axes, entry.model, draws, expected, markevery=ceil_div(len(draws), 8))
                 shown += list(expected)
         common.count_axis(axes)
         common.log_if_wide(axes, "x", [1, max(len(entry.trials) for entry in column.entries.values())], ratio=20)

@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.records.run import RunRecord
 from lstm_research.reports.analysis.comparison import Verdicts, deciding
-from lstm_research.reports.analysis.results import Column, Entry, Results, described, in_words, scores
+from lstm_research.reports.analysis.results import Column, Results, TableEntry, described, in_words, scores
 from lstm_research.reports.analysis.statistics import solved_interval
 from lstm_research.reports.figures import common
 from lstm_research.reports.figures.common import Drawing, by_column, plot_model, small_multiples
 from lstm_research.reports.render import numbers, style
 from lstm_research.reports.render.style import literal
 
-_FEWEST_FOR_BOX, _MOST_DOTS, _LABEL_WIDTH, _MOST_LENGTHS = 5, 30, 22, 16
-Series = dict[float, Column]
+_FEWEST_FOR_BOX = 5
+_MOST_DOTS = 30
+_LABEL_WIDTH = 22
+_MOST_LENGTHS = 16
+ColumnsByValue = dict[float, Column]
+"""Columns that differ in one numeric option alone, by its value."""
 
 
 def box_plots(results: Results, verdicts: Verdicts) -> Iterator[Drawing]:
@@ -52,40 +57,54 @@ def box_plots(results: Results, verdicts: Verdicts) -> Iterator[Drawing]:
     reported = functools.partial(draw, all_trials=False)
     yield from small_multiples(results, "boxes", caption, by_column(results, columns), reported, False, height)
     searched = [column for column in results.columns if any(len(entry.trials) > 1 for entry in column.entries.values())]
-    caption, every = f"Test scores of all search trials. {key}", functools.partial(draw, all_trials=True)
+    caption = f"Test scores of all search trials. {key}"
+    every = functools.partial(draw, all_trials=True)
     yield from small_multiples(results, "boxes-all-trials", caption, by_column(results, searched), every, False, height)
 
 
 def _boxes(results: Results, axes: Axes, column: Column, samples: dict[str, np.ndarray], notes: dict[str, str]) -> None:
+    names = []
     for place, (label, sample) in enumerate(samples.items()):
-        colour, finite = common.look(results, label)["color"], sample[np.isfinite(sample)]
+        colour = common.look(results, label)["color"]
+        finite = sample[np.isfinite(sample)]
         if len(finite) >= _FEWEST_FOR_BOX:
-            low, first, median, third, high = np.percentile(finite, [0, 25, 50, 75, 100])
-            axes.plot([low, first, np.nan, third, high], [place] * 5, color=colour, linewidth=0.8)
-            top, bottom = place - 0.3, place + 0.3
-            axes.fill([first, third, third, first], [top, top, bottom, bottom], fc=(colour, 0.25), ec=colour, lw=0.8)
-            axes.plot([median, median], [top, bottom], color=colour, solid_capstyle="butt")
+            axes.boxplot(
+                finite,
+                positions=[place],
+                orientation="horizontal",
+                widths=0.6,
+                whis=(0, 100),
+                showcaps=False,
+                showfliers=False,
+                manage_ticks=False,
+                patch_artist=True,
+                boxprops={"facecolor": (colour, 0.25), "edgecolor": colour, "linewidth": 0.8},
+                whiskerprops={"color": colour, "linewidth": 0.8},
+                medianprops={"color": colour, "linewidth": 1.1, "zorder": 2},  # under the mean's diamond
+            )
         if len(finite) <= _MOST_DOTS:
+            # Multiples of the golden ratio spread the dots evenly, with no random numbers.
             offsets = 0.4 * ((np.arange(len(finite)) * 0.618 + 0.5) % 1 - 0.5)
             axes.plot(finite, place + offsets, "o", color=colour, markersize=2.2, markeredgewidth=0)
         if len(sample) > 1:
             axes.plot(sample.mean(), place, "D", color="white", markeredgecolor="black", markersize=3, mew=0.6)
         if label == column.baseline and len(sample):
             axes.axvline(sample.mean(), color=style.GREY, linestyle="--", linewidth=0.6, zorder=1)
-    names = [
-        common.wrapped(label + notes.get(label, "") + f" ({lost} not finite)" * bool(lost), _LABEL_WIDTH)
-        for label, lost in ((label, int(np.isnan(sample).sum())) for label, sample in samples.items())
-    ]
+        name = label + notes.get(label, "")
+        if lost := int(np.isnan(sample).sum()):
+            name += f" ({lost} not finite)"
+        names.append(common.wrapped(name, _LABEL_WIDTH))
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
 
 
 def against_grid(results: Results) -> Iterator[Drawing]:
-    """Such as score against lag: for each numeric option in which columns differ while all else is equal."""
+    """Figures such as score against lag, for each numeric option in which columns differ while all else is equal."""
     coordinates = {column: column.coordinates for column in results.columns if column.filled}
     for option in dict.fromkeys(name for found in coordinates.values() for name in found):
         panels = _series(option, coordinates)
-        name, words = re.sub("[^a-z0-9]+", "-", option.removeprefix("task.").lower()), in_words(option)
+        name = re.sub("[^a-z0-9]+", "-", option.removeprefix("task.").lower())
+        words = in_words(option)
         solvable = [(title, series) for title, series in panels if next(iter(series.values())).solve_or_fail]
         caption = f"Share of runs that solved the task against {words}, with exact 95% intervals."
         draw = functools.partial(_along, results, words, True)
@@ -96,7 +115,8 @@ def against_grid(results: Results) -> Iterator[Drawing]:
         yield from small_multiples(results, f"score-by-{name}", caption, panels, draw)
 
 
-def _series(option: str, coordinates: dict[Column, dict[str, Any]]) -> list[tuple[str, Series]]:
+def _series(option: str, coordinates: dict[Column, dict[str, Any]]) -> list[tuple[str, ColumnsByValue]]:
+    """The panels of a figure against one option: a title for each, and its columns."""
     groups = collections.defaultdict(list)
     for column, found in coordinates.items():
         if type(found.get(option)) in (int, float):
@@ -119,8 +139,10 @@ def _series(option: str, coordinates: dict[Column, dict[str, Any]]) -> list[tupl
     return panels
 
 
-def _along(results: Results, words: str, solved: bool, axes: Axes, series: Series) -> None:
-    def point(column: Column, entry: Entry | None) -> tuple[float, ...]:
+def _along(results: Results, words: str, solved: bool, axes: Axes, series: ColumnsByValue) -> None:
+    """Draws one panel: each model's share solved, or else its mean score, against the option that `words` names."""
+
+    def point(column: Column, entry: TableEntry | None) -> tuple[float, ...]:
         if entry is None or not entry.runs:
             return np.nan, np.nan, np.nan
         if solved:
@@ -144,7 +166,7 @@ def _along(results: Results, words: str, solved: bool, axes: Axes, series: Serie
     gaps = np.floor((places - places[0]) / np.ptp(places) * 8)
     labelled = np.unique(gaps, return_index=True)[1]
     axes.set_xticks(places[labelled], [numbers.tick(value) for value in values[labelled]])
-    axes.set_xlabel(literal(numbers.capitalised(words) + " (log scale)" * bool(logarithmic)))
+    axes.set_xlabel(literal(numbers.capitalised(f"{words} (log scale)" if logarithmic else words)))
     if solved:
         axes.set(ylabel="Runs solved (%)", ylim=(-4, 104))
         return
@@ -166,7 +188,7 @@ def against_length(results: Results) -> Iterator[Drawing]:
                 pooled = [[np.array([by.get(at) for at in span], float).mean() for span in spans] for by in found]
                 mean, low, high = common.spread(column, np.array(pooled))
                 common.plot_band(results, axes, entry.model, lengths, low, high)
-                plot_model(results, axes, entry.model, lengths, mean, markevery=-(-len(lengths) // 8))
+                plot_model(results, axes, entry.model, lengths, mean, markevery=ceil_div(len(lengths), 8))
         common.count_axis(axes)
         axes.set(xlabel="Sequence length", ylabel=literal(f"Test {in_words(metric)}"))
 
@@ -185,7 +207,9 @@ def against_length(results: Results) -> Iterator[Drawing]:
 def against_cost(results: Results) -> Iterator[Drawing]:
     def draw(label: str, cost: Callable[[RunRecord], float], axes: Axes, column: Column) -> None:
         for entry in column.filled:
-            x, y, look = [cost(run) for run in entry.runs], scores(entry.runs), common.look(results, entry.model)
+            x = [cost(run) for run in entry.runs]
+            y = scores(entry.runs)
+            look = common.look(results, entry.model)
             axes.plot(x, y, look["marker"], color=look["color"], markersize=2.5, alpha=0.45, markeredgewidth=0)
             outline = {"markersize": 5.5, "markeredgecolor": "white", "markeredgewidth": 0.5, "zorder": 3}
             plot_model(results, axes, entry.model, np.mean(x), y.mean(), **outline)

@@ -32,13 +32,13 @@ def code_point(letter: str) -> str:
 
 
 def one_line(text: object) -> str:
-    """Without line breaks, and with control characters, such as a terminal's escapes, made visible."""
+    """Removes line breaks, and makes control characters, such as a terminal's escapes, visible."""
     line = " ".join(str(text).split())
     return line if line.isprintable() else "".join(one if one.isprintable() else code_point(one) for one in line)
 
 
 def latex(text: object) -> str:
-    """ASCII that pdflatex sets with no package."""
+    """Escapes text as ASCII that pdflatex can set without any package."""
     pieces = re.findall(f"[{_RAISED}]+|.", unicodedata.normalize("NFC", one_line(text)))
     return re.sub(r"([-',])(?=\1)(?!-*\}|'\})", r"\1{}", "".join(map(_latex_piece, pieces)))
 

@@ -17,10 +17,12 @@ import rich.text
 from lstm_research.reports.analysis.audit import CLEAN, Finding
 from lstm_research.reports.render import escaping
 from lstm_research.reports.render.csv_files import csv_text
-from lstm_research.reports.tables.table import Table, Text
+from lstm_research.reports.tables.table import ReportTable, Text
 
 # In characters and rows of \small type: one column of a two-column paper, the text of a one-column paper, and a page.
-_LATEX_COLUMN, _LATEX_PAGE_WIDTH, _LATEX_PAGE_ROWS = 46, 88, 36
+_LATEX_COLUMN = 46
+_LATEX_PAGE_WIDTH = 88
+_LATEX_PAGE_ROWS = 36
 TERMINAL_WIDTH = 120
 
 
@@ -57,7 +59,8 @@ def render(template: str, **values: Any) -> str:
     return _environment(template.rpartition(".")[2]).get_template(template).render(clean=CLEAN, **values)
 
 
-def table_files(table: Table, findings: Sequence[Finding]) -> dict[str, str]:
+def table_files(table: ReportTable, findings: Sequence[Finding]) -> dict[str, str]:
+    """A table as LaTeX, Markdown and CSV, by file name. In LaTeX it is cut into parts that fit a page."""
     panels = list(table.panels(_LATEX_PAGE_WIDTH))
     parts = [page for panel in panels for page in panel.pages(_LATEX_PAGE_ROWS)]
     rows = max(sum(len(section.rows) + 1 for section in part.sections) + 3 for part in parts)
@@ -80,8 +83,8 @@ def csv(frame: pd.DataFrame, digits: int = 17) -> str:
     return csv_text(frame, format_float)
 
 
-def terminal(table: Table, findings: Sequence[Finding], width: int = TERMINAL_WIDTH) -> str:
-    """Plain text, with asterisks for bold, so that it reads the same in a log file."""
+def terminal(table: ReportTable, findings: Sequence[Finding], width: int = TERMINAL_WIDTH) -> str:
+    """A table and the audit as plain text, with asterisks for bold, so that it reads the same in a log file."""
     output = io.StringIO()
     # Wider than asked for, so that rich never cuts a number short; the panels keep to the width.
     console = rich.console.Console(file=output, width=10_000, color_system=None, force_jupyter=False)
@@ -91,17 +94,17 @@ def terminal(table: Table, findings: Sequence[Finding], width: int = TERMINAL_WI
     audit = [f"- {finding}" for finding in findings]
     paragraphs = [table.caption, "", "Audit:" if findings else f"Audit: {CLEAN}", *audit]
     lines = [line.rstrip() for line in output.getvalue().splitlines()]
-    lines += [
-        textwrap.fill(escaping.one_line(text), width, subsequent_indent="  " * (text in audit)) for text in paragraphs
-    ]
+    for text in paragraphs:
+        indent = "  " if text in audit else ""
+        lines.append(textwrap.fill(escaping.one_line(text), width, subsequent_indent=indent))
     return "\n".join(lines).strip("\n")
 
 
-def _rich_table(table: Table) -> rich.table.Table:
+def _rich_table(table: ReportTable) -> rich.table.Table:
     shown = rich.table.Table(box=rich.box.HORIZONTALS, padding=(0, 1, 0, 0), pad_edge=False)
     titles = {places[0]: title for title, places in table.groups}
     for place, heading in enumerate(table.headings):
-        lines = [titles.get(place, "")] * bool(titles) + [heading.name]
+        lines = [titles.get(place, ""), heading.name] if titles else [heading.name]
         shown.add_column(rich.text.Text("\n".join(map(escaping.one_line, lines))), justify="right" if place else "left")
     for section in table.sections:
         for row in section.rows:

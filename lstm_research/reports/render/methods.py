@@ -18,6 +18,7 @@ from lstm_research.reports.render.numbers import counted, listed, setting
 _OPTIMIZERS = {
     "adam": "Adam",
     "adamw": "AdamW",
+    "muon": "Muon",
     "rmsprop": "RMSprop",
     "nesterov": "SGD with Nesterov momentum",
     "sgd": "SGD",
@@ -25,23 +26,25 @@ _OPTIMIZERS = {
 _ALWAYS_STATED = ("lr", "batch_size", "clip")
 _STATED_APART = ("optimizer", "steps", "epochs", "patience", "stop_when_solved")
 Runs = Mapping[str, list[RunRecord]]
-"""By model."""
+"""The runs of each model, by its label."""
 
 
 def methods(studies: Mapping[str, StudyRecords], results: Results, verdicts: Verdicts) -> list[str]:
-    """One paragraph; for several studies, one each and one for what they share."""
+    """The methods as paragraphs: one for a single study, or else one for each study and one for what they share."""
     parts = [" ".join(_experiment(stored.study, arrange({name: stored}))) for name, stored in studies.items()]
     parts = [*filter(None, parts), " ".join(filter(None, [*_analysis(results, verdicts), _resources(results)]))]
     return [" ".join(parts)] if len(studies) == 1 else parts
 
 
 def _by_model(runs: Runs, value: Callable[[RunRecord], str]) -> str:
-    """The one value, or else each with the models that had it."""
+    """States a value once if all models share it, or else each value with the models that had it."""
     models = collections.defaultdict(list)
     for label, found in runs.items():
         distinct = list(dict.fromkeys(map(value, found)))
         models[" or ".join(distinct) if len(distinct) <= 3 else "varying"].append(label)
-    return listed(text + f" ({', '.join(labels)})" * (len(models) > 1) for text, labels in models.items())
+    if len(models) == 1:
+        return next(iter(models))
+    return listed(f"{text} ({', '.join(labels)})" for text, labels in models.items())
 
 
 def _experiment(study: Study, results: Results) -> Iterator[str]:
@@ -70,6 +73,7 @@ def _model(study: Study, label: str, runs: list[RunRecord]) -> str:
     configs = [run.config["model"] for run in runs]
     given = [name for name in study.model | study.models[label] if name not in ("name", "train", "hidden", "layers")]
     layers = numbers.span(config["layers"] for config in configs)
+    noun = "layer" if layers == "1" else "layers"
     parts = [
         *dict.fromkeys(config["name"] for config in configs if config["name"] != label.lower()),
         *(
@@ -77,7 +81,7 @@ def _model(study: Study, label: str, runs: list[RunRecord]) -> str:
             for name in given
             if len(values := {setting(c.get(name), 12) for c in configs}) == 1
         ),
-        f"{layers} layer{'s' * (layers != '1')} of width {numbers.span(config['hidden'] for config in configs)}",
+        f"{layers} {noun} of width {numbers.span(config['hidden'] for config in configs)}",
         f"{numbers.span(run.params for run in runs)} parameters",
     ]
     return f"{label} ({', '.join(parts)})"
@@ -93,7 +97,7 @@ def _tasks(results: Results, varied: set[str]) -> str:
         if task["name"] not in tasks:
             fixed = {name: value for name, value in task.items() if name != "name" and f"task.{name}" not in varied}
             options = ", ".join(stated(name, value) for name, value in fixed.items() if value not in (None, "", []))
-            tasks[task["name"]] = f"the {task['name']} task" + f" ({options})" * bool(options)
+            tasks[task["name"]] = f"the {task['name']} task ({options})" if options else f"the {task['name']} task"
     return listed(tasks.values(), most=len(tasks))
 
 
@@ -117,12 +121,15 @@ def _training(runs: Runs, varied: set[str]) -> Iterator[str]:
         if name in _ALWAYS_STATED or any(option(run, name) != field.default for run in every)
     ]
     optimizer = _by_model(runs, lambda run: _OPTIMIZERS.get(option(run, "optimizer"), option(run, "optimizer")))
-    yield f"Training used {optimizer}{', with ' * bool(stated)}{listed(stated, len(stated))}."
+    if stated:
+        yield f"Training used {optimizer}, with {listed(stated, len(stated))}."
+    else:
+        yield f"Training used {optimizer}."
     yield f"The budget was {_by_model(runs, budget)}."
     if any(option(run, "patience") for run in every):
         yield f"The patience, in validations without a better score, was {values('patience')}."
     if criteria := listed(criterion(run.metric) for run in every if run.metric.solved_when):
-        stopping = ", and then stopped" * all(option(run, "stop_when_solved") for run in every)
+        stopping = ", and then stopped" if all(option(run, "stop_when_solved") for run in every) else ""
         yield f"A run counted as solved once it met the criterion ({criteria}){stopping}."
 
 
@@ -131,20 +138,26 @@ def _range(name: str, searched: Range) -> str:
         return f"{in_words(name)} from {{{', '.join(setting(value, 12) for value in searched.choice)}}}"
     low, high = (setting(bound, 12) for bound in getattr(searched, searched.kind))
     scale = "uniformly" if searched.uniform else "log-uniformly"
-    return f"{'1 − ' * bool(searched.one_minus_log_uniform)}{in_words(name)} {scale} from [{low}, {high}]"
+    drawn = f"1 − {in_words(name)}" if searched.one_minus_log_uniform else in_words(name)
+    return f"{drawn} {scale} from [{low}, {high}]"
 
 
 def _search(study: Study) -> Iterator[str]:
     if not (search := study.search):
         yield f"There was no hyperparameter search, and each setting was run with {counted(study.seeds, 'seed')}."
         return
-    where = f" at {described(search.at)}" if search.at else " and setting" * bool(study.grid)
+    where = ""
+    if search.at:
+        where = f" at {described(search.at)}"
+    elif study.grid:
+        where = " and setting"
     kind = "quasi-random (Sobol)" if search.sampler == "sobol" else "random"
     ranges = listed((_range(name, searched) for name, searched in search.space.items()), len(search.space))
     yield f"For each model{where}, a {kind} search of {counted(search.trials, 'trial')} drew {ranges}."
     yield f"Trials were ranked on validation ({RULE})."
     if not study.reports_trials:
-        yield f"The best was rerun with {counted(study.seeds, 'fresh seed')}{' in every setting' * bool(search.at)}."
+        everywhere = " in every setting" if search.at else ""
+        yield f"The best was rerun with {counted(study.seeds, 'fresh seed')}{everywhere}."
     else:
         yield "Following Greff et al. (2017), we report the best tenth of the trials."
 
@@ -170,11 +183,11 @@ def _analysis(results: Results, verdicts: Verdicts) -> Iterator[str]:
         )
         yield bound
     count = diverged(results.records)
-    yield (
-        f"Of {counted(len(results.records), 'run')}, {count:,} diverged; such a run keeps its best earlier checkpoint."
-        if count
-        else "No run diverged."
-    )
+    if count:
+        runs = counted(len(results.records), "run")
+        yield f"Of {runs}, {count:,} diverged; such a run keeps its best earlier checkpoint."
+    else:
+        yield "No run diverged."
     yield results.partial
 
 

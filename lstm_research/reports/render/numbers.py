@@ -8,9 +8,10 @@ from typing import Any
 
 from lstm_research.reports.render.escaping import superscript
 
-MISSING, NOT_FINITE = "–", "not finite"
+MISSING = "–"
+NOT_FINITE = "not finite"
 _DIGITS = 3
-"""Significant ones, for a number with no known uncertainty."""
+"""The significant digits of a number with no known uncertainty."""
 
 
 def _exponent(value: float) -> int:
@@ -19,7 +20,8 @@ def _exponent(value: float) -> int:
 
 def _places(uncertainty: float) -> int:
     """Decimal places that give an uncertainty one digit, or two if the first is 1 or 2."""
-    return -_exponent(uncertainty) + (f"{uncertainty:e}"[0] in "12")
+    digits = 2 if f"{uncertainty:e}"[0] in "12" else 1
+    return digits - 1 - _exponent(uncertainty)
 
 
 def column_places(uncertainties: Iterable[float]) -> int | None:
@@ -29,7 +31,10 @@ def column_places(uncertainties: Iterable[float]) -> int | None:
 
 
 def _rounded(values: Sequence[float], uncertainty: float, shared: int | None) -> tuple[list[str], str]:
-    """Values rounded alike, and the power of ten that they share, if they need one."""
+    """Rounds values alike, and gives the power of ten that they share, if they need one.
+
+    `shared`, here and below, is the decimal places of the table's column, from `column_places`.
+    """
     size = max(map(abs, values))
     if 0 < uncertainty < math.inf:
         places = _places(uncertainty)
@@ -73,7 +78,7 @@ def percent(share: float) -> str:
 
 
 def p_value(p: float) -> str:
-    """Rounded up, so that no p above a threshold is printed below it."""
+    """Formats a p-value. It is rounded up, so that no p above a threshold is printed below it."""
     if math.isnan(p):
         return MISSING
     places = 3 if p < 0.1 else 2
@@ -96,13 +101,14 @@ def setting(value: Any, digits: int = _DIGITS) -> str:
 
 
 def tick(value: float, as_power: bool = False, in_thousands: bool = False) -> str:
-    """For an axis: exact and short."""
+    """The label of a tick on an axis, which is exact and short."""
     size = abs(value)
     if in_thousands and 1e3 <= size < 1e9:
         return f"{value / 1e6:g}M" if size >= 1e6 else f"{value / 1e3:g}k"
     if size and (as_power or not 1e-3 <= size < 1e9):
         leading = f"{value / 10.0 ** _exponent(value):.6g}×".replace("-", "−")
-        return f"{leading * (leading != '1×')}10{superscript(_exponent(value))}"
+        power = f"10{superscript(_exponent(value))}"
+        return power if leading == "1×" else leading + power
     return f"{value:z,.9g}".replace("-", "−")
 
 
@@ -111,11 +117,11 @@ def capitalised(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:
-    """As in a sentence: a, b and c. Items that hold commas are parted by semicolons."""
+    """Joins distinct items as a sentence does: a, b and c. Items that hold commas are separated by semicolons."""
     names = list(dict.fromkeys(items))
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]

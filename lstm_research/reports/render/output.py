@@ -11,7 +11,7 @@ from lstm_research.records.files import exclusive, write_atomically
 from lstm_research.records.run import FORMAT, DamagedError, read_json
 
 LIST_FILE = "report-files.json"
-"""The digests of what the last report wrote, by name: how its files are told from the user's."""
+"""It holds the digests of what the last report wrote, by name, so that those files can be told from the user's."""
 
 
 def _digest(content: bytes) -> str:
@@ -19,7 +19,7 @@ def _digest(content: bytes) -> str:
 
 
 def write_report(folder: Path, files: Mapping[str, bytes | str]) -> None:
-    """Files of the last report that are not among `files` go. One that has been edited is kept under another name."""
+    """Writes `files` and removes the last report's others. A file that has been edited is kept under another name."""
     contents = {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}
     new = {name: [_digest(content)] for name, content in sorted(contents.items())}
     with exclusive(folder, ".report", wait_seconds=60):
@@ -33,7 +33,7 @@ def write_report(folder: Path, files: Mapping[str, bytes | str]) -> None:
         for path in changed:
             kept = path.rename(path.with_stem(f"{path.stem}.edited-{_digest(path.read_bytes())[:8]}"))
             logging.getLogger(__name__).warning("%s was edited; that version is now %s", path, kept.name)
-        # Listed first, so that after an interruption the files of both reports are still recognised.
+        # The list is written first, so that after an interruption the files of both reports are still recognised.
         _write_list(folder, known)
         for path in present:
             path.unlink(missing_ok=True)

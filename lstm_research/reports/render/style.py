@@ -15,10 +15,12 @@ from matplotlib.figure import Figure
 
 from lstm_research.reports.render.escaping import code_point, one_line
 
-COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75
-"""Inches."""
+# The widths of a figure, in inches.
+COLUMN_WIDTH = 3.25
+PAGE_WIDTH = 6.75
 GREY = "#666666"
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
 # Okabe and Ito's palette without its faint yellow, then three of Paul Tol's muted colours.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#332288")
 _MARKERS = "os^DvPX<>ph"
@@ -60,7 +62,7 @@ def paper() -> Iterator[None]:
 
 
 def line(index: int) -> dict[str, Any]:
-    """The `color`, `marker` and `linestyle` of the model at this place in a study, so that colour is not alone."""
+    """The `color`, `marker` and `linestyle` of the model at this place in a study. All three tell it apart."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
@@ -84,7 +86,7 @@ def literal(text: object) -> str:
 
 
 def files(figure: Figure, name: str) -> dict[str, bytes]:
-    """`name.png` and `name.pdf`. Equal figures give equal bytes."""
+    """The content of `name.png` and `name.pdf`, by file name. Equal figures give equal bytes."""
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", metadata={"Software": None})
     figure.set_layout_engine(None)  # keeps the layout just made, which is most of the cost

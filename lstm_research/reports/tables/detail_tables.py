@@ -15,11 +15,11 @@ from lstm_research.reports.analysis.comparison import (
     tests_in_words,
 )
 from lstm_research.reports.analysis.importance import Importance, Importances
-from lstm_research.reports.analysis.results import Column, Entry, Results, diverged, short_name
+from lstm_research.reports.analysis.results import Column, Results, TableEntry, diverged, short_name
 from lstm_research.reports.analysis.statistics import mean
 from lstm_research.reports.render import numbers
 from lstm_research.reports.tables import entries
-from lstm_research.reports.tables.table import Heading, Section, Table, Text
+from lstm_research.reports.tables.table import Heading, ReportTable, Section, Text
 
 _PAIRS_SHOWN = 2
 
@@ -28,23 +28,23 @@ class _Row(NamedTuple):
     column: Column
     model: str
     texts: dict[str, str]
-    """By heading."""
+    """The text under each heading."""
     data: dict[str, Any]
 
 
-def detail_tables(results: Results, verdicts: Verdicts, importances: Importances) -> list[Table]:
+def detail_tables(results: Results, verdicts: Verdicts, importances: Importances) -> list[ReportTable]:
     tables = [_differences(results, verdicts), _details(results, verdicts), _importance(results, importances)]
     return [table for table in tables if table.sections]
 
 
-def _table(results: Results, name: str, title: str, caption: str, rows: list[_Row]) -> Table:
-    """A section for each column of the main table."""
+def _table(results: Results, name: str, title: str, caption: str, rows: list[_Row]) -> ReportTable:
+    """Makes a table that has a section for each column of the main table."""
     headings = list(dict.fromkeys(heading for row in rows for heading in row.texts))
     sections: dict[Column, Section] = {}
     for row in rows:
-        section = sections.setdefault(row.column, Section([], row.column.title * (len(results.columns) > 1)))
+        section = sections.setdefault(row.column, Section([], results.label_of(row.column)))
         section.rows.append([Text(row.model), *(Text(row.texts.get(name, numbers.MISSING)) for name in headings)])
-    return Table(
+    return ReportTable(
         name=name,
         title=title,
         caption=f"{results.partial} {caption}".strip(),
@@ -54,7 +54,7 @@ def _table(results: Results, name: str, title: str, caption: str, rows: list[_Ro
     )
 
 
-def _differences(results: Results, verdicts: Verdicts) -> Table:
+def _differences(results: Results, verdicts: Verdicts) -> ReportTable:
     rows = [row for column in results.columns for row in _difference_rows(column, verdicts[column])]
     columns = list(dict.fromkeys(row.column for row in rows))
     baselines = numbers.listed(column.baseline for column in columns)
@@ -95,7 +95,7 @@ def _difference_rows(column: Column, verdict: Verdict) -> Iterator[_Row]:
         value, low, high, p = leading.difference
         if column.solve_or_fail:
             points = [f"{100 * share:z.0f}".replace("-", "−") for share in (value, low, high) if not math.isnan(share)]
-            shown = points[0] + f" [{', '.join(points[1:])}]" * (len(points) > 1)
+            shown = f"{points[0]} [{', '.join(points[1:])}]" if len(points) > 1 else points[0]
         else:
             shown = numbers.with_bounds(value, low, high, places)
         measure = "share solved" if column.solve_or_fail else f"test {column.metric_label}"
@@ -113,7 +113,8 @@ def _difference_rows(column: Column, verdict: Verdict) -> Iterator[_Row]:
             if deciding(against.contrasts) is score:
                 outcome += " in score"
         if column.best_tenth:
-            texts["Greff's p"], data["greff_p"] = numbers.p_value(against.greff_p), against.greff_p
+            texts["Greff's p"] = numbers.p_value(against.greff_p)
+            data["greff_p"] = against.greff_p
         yield _Row(column, label, texts | {"Verdict": outcome}, data)
 
 
@@ -123,7 +124,7 @@ def _outcome(comparison: Comparison) -> str:
     return "untested" if all(math.isnan(contrast.holm_p) for contrast in comparison) else "unresolved"
 
 
-def _details(results: Results, verdicts: Verdicts) -> Table:
+def _details(results: Results, verdicts: Verdicts) -> ReportTable:
     rows = [_detail_row(column, verdicts[column], entry) for column, entry in results.entries if entry.runs]
     caption = (
         "Sizes and costs of the runs in the main table. Seconds: the median time in training, without compilation "
@@ -138,7 +139,7 @@ def _details(results: Results, verdicts: Verdicts) -> Table:
     return _table(results, "details", "Sizes, costs and settings", caption, rows)
 
 
-def _detail_row(column: Column, verdict: Verdict, entry: Entry) -> _Row:
+def _detail_row(column: Column, verdict: Verdict, entry: TableEntry) -> _Row:
     sizes = {
         "width": [run.config["model"]["hidden"] for run in entry.runs],
         "params": [run.params for run in entry.runs],
@@ -155,14 +156,14 @@ def _detail_row(column: Column, verdict: Verdict, entry: Entry) -> _Row:
     for name in [name for name in entry.runs[0].test if name != column.metric.name]:
         other = mean(np.array([run.test.get(name) for run in entry.runs], float))
         half_width = math.nan if column.solve_or_fail or column.best_tenth else other.half_width
-        texts[f"Test {name}"], data[f"test.{name}"] = numbers.plus_minus(other.value, half_width), other.value
+        texts[f"Test {name}"] = numbers.plus_minus(other.value, half_width)
+        data[f"test.{name}"] = other.value
     texts |= {short_name(name): numbers.setting(value) for name, value in entry.chosen.items()}
-    return _Row(
-        column, entry.model, texts, data | {"seconds": seconds, "diverged": failed, "runs": total, **entry.chosen}
-    )
+    data |= {"seconds": seconds, "diverged": failed, "runs": total, **entry.chosen}
+    return _Row(column, entry.model, texts, data)
 
 
-def _importance(results: Results, importances: Importances) -> Table:
+def _importance(results: Results, importances: Importances) -> ReportTable:
     totals: dict[str, float] = {}
     for found in importances.values():
         for importance in found.values():
@@ -188,8 +189,7 @@ def _importance_row(column: Column, label: str, importance: Importance, pairs: l
     singles = [importance.name(term) for term in parts.shares if len(term) == 1]
     shown = {name: shares[name] for name in singles + pairs if name in shares}
     shown["Rest"] = max(0.0, 1 - sum(shown.values()))
-    texts = {name: f"{100 * share:.0f}" for name, share in shown.items()} | {
-        "R²": f"{parts.fit:z.2f}".replace("-", "−")
-    }
+    texts = {name: f"{100 * share:.0f}" for name, share in shown.items()}
+    texts["R²"] = f"{parts.fit:z.2f}".replace("-", "−")
     data = {"trials": importance.trials, "r2": parts.fit, **shares, "higher_order": parts.higher_order}
     return _Row(column, label, texts, data)

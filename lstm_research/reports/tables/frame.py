@@ -14,11 +14,15 @@ _WHOLE_OR_MISSING = ("trial", "solved_at", "sequences_to_solve")
 
 
 def runs_frame(studies: Mapping[str, StudyRecords]) -> pd.DataFrame:
-    """A run that fills several places of one model, column and phase has one row, so that rows can be counted."""
+    """The content of `runs.csv`.
+
+    A run that fills several slots of one model, column and phase has one row, so that rows can be counted.
+    """
     rows: dict[tuple[str, ...], dict[str, Any]] = {}
     varied: dict[str, None] = {}
     for name, stored in studies.items():
-        columns, order = stored.study.columns, {label: place for place, label in enumerate(stored.study.models)}
+        columns = stored.study.columns
+        order = {label: place for place, label in enumerate(stored.study.models)}
         slots = [slot for slot in stored.slots if slot.id in stored.records]
         slots.sort(key=lambda slot: (slot.column, order[slot.model], slot.phase == "final", slot.trial or 0, slot.seed))
         for slot in slots:
@@ -28,7 +32,8 @@ def runs_frame(studies: Mapping[str, StudyRecords]) -> pd.DataFrame:
             rows.setdefault((slot.id, slot.model, slot.phase, repr(columns[slot.column])), row)
     frame = pd.DataFrame(list(rows.values()))
     scores = [name for name in frame if name.startswith(("valid.", "test."))]
-    names = dict.fromkeys([*["study"] * (len(studies) > 1), *_LEADING, *scores, *varied, *_WHOLE_OR_MISSING, *frame])
+    leading = ("study", *_LEADING) if len(studies) > 1 else _LEADING
+    names = dict.fromkeys([*leading, *scores, *varied, *_WHOLE_OR_MISSING, *frame])
     types = dict.fromkeys(scores, "float64") | dict.fromkeys(_WHOLE_OR_MISSING, "Int64")
     return frame.reindex(columns=list(names)).astype(types)
 

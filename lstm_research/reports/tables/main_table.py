@@ -5,40 +5,46 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from lstm_research.reports.analysis.comparison import Verdict, Verdicts, bound_in_words, tests_in_words
-from lstm_research.reports.analysis.results import Column, Entry, Results, criterion, described, diverged
+from lstm_research.reports.analysis.results import Column, Results, TableEntry, criterion, described, diverged
 from lstm_research.reports.render import numbers
 from lstm_research.reports.tables import entries
-from lstm_research.reports.tables.table import Heading, Section, Table, Text
+from lstm_research.reports.tables.table import Heading, ReportTable, Section, Text
 
 
-class _Strip(NamedTuple):
-    """One printed column, by row label."""
+class _PrintedColumn(NamedTuple):
+    """One column as it is printed. A column of the results takes several, such as Solved, Steps and the score."""
 
     heading: Heading
     models: Mapping[str, Text]
+    """The text in each model's row, by its label."""
     simple: Mapping[str, Text] = {}
+    """The text in each simple predictor's row, by its name."""
 
 
-def main_table(results: Results, verdicts: Verdicts) -> Table:
+def main_table(results: Results, verdicts: Verdicts) -> ReportTable:
     sizes = {
         label: {entries.params(column.entries[label]) for column in results.columns if _ran(column, label)}
         for label in results.models
     }
     one_size = all(len(found) <= 1 for found in sizes.values())
-    strips = (
-        [_Strip(Heading("Params"), {label: Text(min(found)) for label, found in sizes.items() if found})]
-        if one_size
-        else []
-    )
+    printed_columns = []
+    if one_size:
+        printed_columns.append(
+            _PrintedColumn(Heading("Params"), {label: Text(min(found)) for label, found in sizes.items() if found})
+        )
     for column in results.columns:
-        strips += _strips(results, column, verdicts[column], with_params=not one_size)
+        printed_columns += _printed_columns(results, column, verdicts[column], with_params=not one_size)
 
-    simple = dict.fromkeys(name for strip in strips for name in strip.simple)
+    simple = dict.fromkeys(name for printed in printed_columns for name in printed.simple)
     rows = [
-        [Text(label), *(strip.models.get(label, Text(numbers.MISSING)) for strip in strips)] for label in results.models
+        [Text(label), *(printed.models.get(label, Text(numbers.MISSING)) for printed in printed_columns)]
+        for label in results.models
     ]
     simple_rows = [
-        [Text(numbers.capitalised(name.replace("_", " "))), *(strip.simple.get(name, Text()) for strip in strips)]
+        [
+            Text(numbers.capitalised(name.replace("_", " "))),
+            *(printed.simple.get(name, Text()) for printed in printed_columns),
+        ]
         for name in simple
     ]
     data = [entries.facts(column, verdicts[column], entry) for column, entry in results.entries]
@@ -47,11 +53,11 @@ def main_table(results: Results, verdicts: Verdicts) -> Table:
         for column in results.columns
         for name, found in column.simple_scores.items()
     ]
-    return Table(
+    return ReportTable(
         name="table",
         title=results.title or "Results",
         caption=" ".join(_caption(results, verdicts)),
-        headings=[Heading("Model"), *(strip.heading for strip in strips)],
+        headings=[Heading("Model"), *(printed.heading for printed in printed_columns)],
         sections=[Section(part) for part in (rows, simple_rows) if part],
         data=data,
     )
@@ -62,44 +68,48 @@ def _ran(column: Column, label: str) -> bool:
 
 
 def _usual_n(results: Results) -> int:
+    """The commonest number of runs in an entry, which the caption states. Entries that differ give their own."""
     counts = collections.Counter(len(entry.runs) for _, entry in results.entries if entry.runs)
     return max(counts, key=lambda n: (counts[n], n), default=0)
 
 
-def _strips(results: Results, column: Column, verdict: Verdict, with_params: bool) -> Iterator[_Strip]:
-    group = column.title if len(results.columns) > 1 else ""
-    usual_n, cited = _usual_n(results), entries.sources(results)
+def _printed_columns(results: Results, column: Column, verdict: Verdict, with_params: bool) -> Iterator[_PrintedColumn]:
+    group = results.label_of(column)
+    usual_n = _usual_n(results)
+    cited = entries.sources(results)
     published = {label: entries.published(entry.published, cited) for label, entry in column.entries.items()}
 
-    def strip(name: str, text: Callable[[Entry], str], ranks: bool = False) -> _Strip:
+    def column_of(name: str, text: Callable[[TableEntry], str], ranks: bool = False) -> _PrintedColumn:
         texts = {entry.model: Text(text(entry), ranks and entry.model in verdict.bold) for entry in column.filled}
-        return _Strip(Heading(name, group), texts)
+        return _PrintedColumn(Heading(name, group), texts)
 
-    def score(entry: Entry) -> str:
-        text = entries.score(column, verdict, entry, with_range=not group) + (
-            f" (n = {len(entry.runs)})" if len(entry.runs) != usual_n else ""
-        )
+    def score(entry: TableEntry) -> str:
+        text = entries.score(column, verdict, entry, with_range=not group)
+        if len(entry.runs) != usual_n:
+            text += f" (n = {len(entry.runs)})"
         return text if column.solve_or_fail else text + _dagger(entry)
 
     if with_params:
-        yield strip("Params", entries.params)
+        yield column_of("Params", entries.params)
     if column.solve_or_fail:
-        yield strip("Solved", lambda entry: entries.solved(entry) + _dagger(entry), ranks=True)
-        yield strip("Steps", entries.solving_time)
+        yield column_of("Solved", lambda entry: entries.solved(entry) + _dagger(entry), ranks=True)
+        yield column_of("Steps", entries.solving_time)
         if any(published.values()):
-            yield strip("Sequences", lambda entry: entries.solving_time(entry, in_sequences=True))
+            yield column_of("Sequences", lambda entry: entries.solving_time(entry, in_sequences=True))
     places = entries.score_places(column, verdict)
     simple = {
         name: Text(" to ".join(dict.fromkeys(numbers.number(value, places) for value in (found[0], found[-1]))))
         for name, found in column.simple_scores.items()
     }
     heading = numbers.capitalised(column.metric_label) if group else entries.score_heading(column)
-    yield strip(heading, score, ranks=True)._replace(simple=simple)
+    yield column_of(heading, score, ranks=True)._replace(simple=simple)
     if any(published.values()):
-        yield _Strip(Heading("Published", group), {label: Text(text) for label, text in published.items() if text})
+        yield _PrintedColumn(
+            Heading("Published", group), {label: Text(text) for label, text in published.items() if text}
+        )
 
 
-def _dagger(entry: Entry) -> str:
+def _dagger(entry: TableEntry) -> str:
     return f" ({count}†)" if (count := diverged(entry.runs)) else ""
 
 
@@ -108,7 +118,7 @@ def _caption(results: Results, verdicts: Verdicts) -> Iterator[str]:
     if results.partial:
         yield results.partial
     if results.title:
-        yield results.title + "." * (results.title[-1] not in ".?!")
+        yield results.title if results.title[-1] in ".?!" else f"{results.title}."
     if not columns:
         return
     yield from _what_is_shown(results, columns)
@@ -132,8 +142,10 @@ def _what_is_shown(results: Results, columns: list[Column]) -> Iterator[str]:
     uneven = any(len(entry.runs) != n for column in columns for entry in column.filled)
     tasks = numbers.listed(results.task_names)
     only = f", {columns[0].title}" if len(results.columns) == 1 and columns[0].title != tasks else ""
-    runs = numbers.counted(n, units) + " unless marked" * uneven
-    yield f"Task{'s' * (len(results.task_names) > 1)}: {tasks}{only}; n = {runs}."
+    runs = numbers.counted(n, units)
+    if uneven:
+        runs += " unless marked"
+    yield f"{'Tasks' if len(results.task_names) > 1 else 'Task'}: {tasks}{only}; n = {runs}."
     if scored := [column for column in columns if not column.solve_or_fail]:
         several = any(len(entry.runs) > 1 for column in scored for entry in column.filled)
         yield f"{_score_names(scored)}: " + ("mean ± 95% t interval." if several else "one run, so no interval.")
@@ -141,20 +153,24 @@ def _what_is_shown(results: Results, columns: list[Column]) -> Iterator[str]:
         criteria = "; ".join(dict.fromkeys(criterion(column.metric) for column in solvable))
         runs = "trials of the whole search" if all(column.best_tenth for column in solvable) else "runs"
         several = any(len(entry.attempts) > 1 for column in solvable for entry in column.filled)
-        interval = ", with the exact 95% interval in percent" * several
+        interval = ", with the exact 95% interval in percent" if several else ""
         yield f"Solved: {runs} that met the criterion ({criteria}){interval}."
         yield from _held_out_lengths(solvable)
         yield "Steps: Kaplan–Meier median updates to solve, with unsolved runs censored at their budget."
         if any(entry.published for column in solvable for entry in column.entries.values()):
             yield "Sequences: the same in training sequences."
-        spread = " (range)" * (len(results.columns) == 1 and several)
-        yield f"{_score_names(solvable)}{' where solving is counted' * bool(scored)}: mean{spread}."
+        spread = " (range)" if len(results.columns) == 1 and several else ""
+        where = " where solving is counted" if scored else ""
+        yield f"{_score_names(solvable)}{where}: mean{spread}."
         if stopping := entries.stopping(solvable):
             yield stopping
 
 
 def _held_out_lengths(columns: list[Column]) -> Iterator[str]:
-    """A run can solve short validation sequences and fail long test ones, which would look like a contradiction."""
+    """States the lengths of the validation and test sequences, where they differ.
+
+    A run can solve short validation sequences and fail long test ones, which would look like a contradiction.
+    """
     tasks = [run.config["task"] for column in columns for entry in column.filled for run in entry.runs]
     lengths = [
         f"{numbers.span(task['valid_lengths'])} in validation and {numbers.span(task['test_lengths'])} in the test"
@@ -176,7 +192,7 @@ def _score_names(columns: list[Column]) -> str:
 def _selection(columns: list[Column]) -> Iterator[str]:
     filled = [entry for column in columns for entry in column.filled]
     if tuned := [entry.study.search.trials for entry in filled if entry.study.search and not entry.best_tenth]:
-        where = " where tuned" * (len(tuned) < len(filled))
+        where = " where tuned" if len(tuned) < len(filled) else ""
         yield f"Settings{where}: the best of {numbers.span(tuned)} trials on validation, rerun on fresh seeds."
     if tenths := [len(entry.trials) for entry in filled if entry.best_tenth]:
         yield (

@@ -25,19 +25,21 @@ class Section(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
+    """One table of a report, with its caption."""
+
     name: str
-    """Of its files."""
+    """The name of its files, without a suffix."""
     title: str
     caption: str
     headings: list[Heading]
     sections: list[Section]
     data: list[dict[str, Any]] = field(default_factory=list)
-    """The same facts for CSV: unrounded, and one to a field."""
+    """The rows of the CSV file, which has the same facts unrounded, one to a field."""
 
     @property
     def groups(self) -> list[tuple[str, range]]:
-        """Each group's title and columns. Empty if no heading has a group."""
+        """Each group's title and columns. The list is empty if no heading has a group."""
         groups = []
         for title, members in itertools.groupby(range(len(self.headings)), lambda place: self.headings[place].group):
             places = list(members)
@@ -60,8 +62,11 @@ class Table:
     def width(self) -> int:
         return sum(self.widths) + 2 * (len(self.headings) - 1)
 
-    def panels(self, width: int) -> Iterator["Table"]:
-        """Parts to stack, each with the rows' labels and within `width`. A group is cut only if it alone is wider."""
+    def panels(self, width: int) -> Iterator["ReportTable"]:
+        """Cuts the table into parts to stack, each with the rows' labels and at most `width` characters wide.
+
+        A group of columns is cut only if it alone is too wide.
+        """
         widths = [size + 2 for size in self.widths]
         room = width + 2 - widths[0]
         shown: list[int] = []
@@ -75,8 +80,8 @@ class Table:
                 shown += block
         yield self._only([0, *shown])
 
-    def pages(self, height: int) -> Iterator["Table"]:
-        """Parts of at most `height` rows."""
+    def pages(self, height: int) -> Iterator["ReportTable"]:
+        """Cuts the table into parts of at most `height` rows."""
         page: list[Section] = []
         for section in self.sections:
             for start in range(0, len(section.rows), height):
@@ -87,12 +92,12 @@ class Table:
                 page.append(part)
         yield replace(self, sections=page)
 
-    def with_texts(self, change: Callable[[Text], Text]) -> "Table":
+    def with_texts(self, change: Callable[[Text], Text]) -> "ReportTable":
         return self._with_rows(lambda row: [change(cell) for cell in row])
 
-    def _with_rows(self, change: Callable[[list[Text]], list[Text]]) -> "Table":
+    def _with_rows(self, change: Callable[[list[Text]], list[Text]]) -> "ReportTable":
         return replace(self, sections=[part._replace(rows=list(map(change, part.rows))) for part in self.sections])
 
-    def _only(self, places: list[int]) -> "Table":
+    def _only(self, places: list[int]) -> "ReportTable":
         narrowed = self._with_rows(lambda row: [row[place] for place in places])
         return replace(narrowed, headings=[self.headings[place] for place in places])

@@ -9,7 +9,7 @@ import numpy as np
 
 from lstm_research.records.run import RunRecord
 from lstm_research.reports.analysis.checks.wording import by_model
-from lstm_research.reports.analysis.results import Column, Entry, batch_size
+from lstm_research.reports.analysis.results import Column, TableEntry, batch_size
 from lstm_research.reports.analysis.statistics import ALPHA, solved_difference
 from lstm_research.reports.render.numbers import counted, listed
 
@@ -19,7 +19,7 @@ _BUDGET_RATIO = 1.05
 
 
 def missing_runs(column: Column) -> str:
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         return f"{entry.planned - entry.finished:,} of {entry.planned:,}" if entry.finished < entry.planned else ""
 
     return by_model(column, describe)
@@ -30,14 +30,16 @@ def left_out(column: Column) -> str:
 
 
 def too_few_seeds(column: Column) -> str:
-    needed, reason = ENOUGH_RUNS, f"{ENOUGH_RUNS} or more are advised"
+    needed = ENOUGH_RUNS
+    reason = f"{ENOUGH_RUNS} or more are advised"
     if column.solve_or_fail and (pairs := math.comb(sum(not entry.left_out for entry in column.entries.values()), 2)):
-        tests = 2 * pairs  # of the share solved, and of the score
+        tests = 2 * pairs  # each pair is tested on the share solved and on the score
         separating = next(n for n in itertools.count(3) if solved_difference(n, n, 0, n).p * tests < ALPHA)
         if separating >= needed:
-            needed, reason = separating, f"it takes {separating} to separate always solving from never solving here"
+            needed = separating
+            reason = f"it takes {separating} to separate always solving from never solving here"
 
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         n = len(entry.attempts if column.solve_or_fail else entry.runs)
         return f"n = {n}" if 0 < n < needed else ""
 
@@ -45,6 +47,7 @@ def too_few_seeds(column: Column) -> str:
 
 
 def _extremes(column: Column, measure: Callable[[RunRecord], float], ratio: float, unit: str) -> str:
+    """Names the models with the greatest and the least median of a measure, if those differ by more than `ratio`."""
     medians = {entry.model: np.median([measure(run) for run in entry.attempts]) for entry in column.filled}
     ordered = sorted(medians, key=lambda label: medians[label])
     if not ordered or medians[ordered[-1]] <= ratio * medians[ordered[0]]:
@@ -59,10 +62,10 @@ def unequal_sizes(column: Column) -> str:
 
 
 def unequal_budgets(column: Column) -> str:
-    def trials(entry: Entry) -> str:
+    def trials(entry: TableEntry) -> str:
         return counted(entry.study.search.trials, "trial") if entry.study.search else "no search"
 
-    def patience(entry: Entry) -> str:
+    def patience(entry: TableEntry) -> str:
         allowed = sorted({str(run.config["train"].get("patience") or "unlimited") for run in entry.attempts})
         return f"patience {listed(allowed)}" if allowed else ""
 
@@ -76,7 +79,7 @@ def repeated_runs(column: Column) -> str:
     for entry in column.filled:
         rows[frozenset(run.id for run in entry.runs)].append(entry.model)
 
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         repeats = entry.finished - len(entry.trials) - len(entry.seeds)
         return f"{counted(repeats, 'repeat')} counted once" if repeats else ""
 

@@ -4,15 +4,18 @@ import numpy as np
 
 from lstm_research.records.run import RunRecord, Scores
 from lstm_research.reports.analysis.checks.wording import by_model, runs_that
-from lstm_research.reports.analysis.results import Column, Entry, diverged, scores
+from lstm_research.reports.analysis.results import Column, TableEntry, diverged, scores
 from lstm_research.reports.render.numbers import counted, listed
 
 _LAST_PART = 0.2
 _STILL_FALLING = 0.005
+"""A run is still improving if its validation loss fell by this share in the `_LAST_PART` of its budget."""
 _NEAR_CHANCE = 0.05
+"""A model is at chance if it went less than this share of the way from the trivial score to a perfect one."""
 _RARELY = 0.01
+"""The share of its updates that a run may skip without a finding."""
 _COLLAPSE = 0.25
-"""The part of its gain that a solved run has to lose."""
+"""A solved run has collapsed if it lost more than this share of its gain over the trivial score."""
 
 
 def _improving(run: RunRecord) -> bool:
@@ -24,7 +27,7 @@ def _improving(run: RunRecord) -> bool:
 
 
 def still_improving(column: Column) -> str:
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         count = sum(map(_improving, entry.runs))
         return f"{count} of {counted(len(entry.runs), 'run')}" if 0 < count >= len(entry.runs) / 3 else ""
 
@@ -42,7 +45,8 @@ def _lost_its_gain(run: RunRecord, later: Scores) -> bool:
         return False
     if (score := later[name]) is None:
         return True
-    chosen, reference = run.valid.get(name), run.trivial.get(name)
+    chosen = run.valid.get(name)
+    reference = run.trivial.get(name)
     if reference is None and run.history:
         reference = run.history[0].valid.get(name)
     if chosen is None or reference is None:
@@ -64,9 +68,10 @@ def failed_the_test(column: Column) -> str:
     return runs_that(column, lambda run: _lost_its_gain(run, run.test), "the test score is far worse than validation's")
 
 
-def _gain(column: Column, entry: Entry, reference: float) -> float:
+def _gain(column: Column, entry: TableEntry, reference: float) -> float:
     """How much of the way from `reference` to a perfect score the entry's mean has gone."""
-    mean, higher = float(scores(entry.runs).mean()), column.metric.higher_is_better
+    mean = float(scores(entry.runs).mean())
+    higher = column.metric.higher_is_better
     room = 1 - reference if higher and reference < 1 and mean <= 1 else abs(reference)
     return (mean - reference if higher else reference - mean) / (room or 1)
 
@@ -83,7 +88,7 @@ def at_chance(column: Column) -> str:
 def simple_predictor_wins(column: Column) -> str:
     others = {name: float(np.mean(found)) for name, found in column.simple_scores.items() if name != "trivial"}
 
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         winners = [name for name, score in others.items() if entry.runs and _gain(column, entry, score) <= 0]
         return f"no gain over {listed(winners)}" if winners else ""
 
@@ -91,7 +96,7 @@ def simple_predictor_wins(column: Column) -> str:
 
 
 def diverged_runs(column: Column) -> str:
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         return f"{count} of {len(entry.runs)}" if (count := diverged(entry.runs)) else ""
 
     return by_model(column, describe, "" if column.solve_or_fail else "t intervals are unreliable with such outliers")
@@ -105,7 +110,7 @@ def skipped_updates(column: Column) -> str:
 
 
 def not_finite(column: Column) -> str:
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         count = int(np.isnan(scores(entry.runs)).sum())
         return f"{count} of {len(entry.runs)}" if count else ""
 

@@ -6,15 +6,16 @@ import numpy as np
 
 from lstm_research.config.study import Range
 from lstm_research.reports.analysis.checks.wording import by_model
-from lstm_research.reports.analysis.results import Column, Entry
+from lstm_research.reports.analysis.results import Column, TableEntry
 from lstm_research.reports.render.numbers import listed
 
 _EDGE = 0.1
+"""The share of a range, at each end, that counts as its edge."""
 _RATE = "train.lr"
 
 
 def optimum_at_edge(column: Column) -> str:
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         if not (entry.study.search and entry.trials and entry.runs):
             return ""
         found = []
@@ -42,11 +43,15 @@ def _end_of_range(searched: Range, best: list[Any]) -> str:
     """Which end the best values lie at, if the range could be widened there."""
     if searched.choice is None:
         place = float(np.median([searched.quantile(value) for value in best]))
-        end, other = (searched.at(0), searched.at(1))[:: 1 if place < 0.5 else -1]
+        end, other = searched.at(0), searched.at(1)
+        if place >= 0.5:
+            end, other = other, end
         near = min(place, 1 - place) < _EDGE
     elif len(searched.choice) > 2 and _numeric(searched.choice):
-        end, ends = float(np.median(best)), (min(searched.choice), max(searched.choice))
-        other, near = sum(ends) - end, end in ends
+        ends = (min(searched.choice), max(searched.choice))
+        end = float(np.median(best))
+        other = sum(ends) - end
+        near = end in ends
     else:
         return ""
     if not near or _is_zero(end):
@@ -55,7 +60,10 @@ def _end_of_range(searched: Range, best: list[Any]) -> str:
 
 
 def _extreme_tried(name: str, searched: Range, best: list[Any], tried: list[Any]) -> str:
-    """A few trials can leave a range's outer tenth empty, so a choice well inside it may still have nothing beyond."""
+    """Whether the best values are the `lowest` or the `highest` that were tried, or else an empty text.
+
+    A few trials can leave a range's outer tenth empty, so a choice well inside it may still have nothing beyond it.
+    """
     # Two values of another option are a switch, such as one layer or two. Two rates are a search that is too small.
     if not _numeric(tried) or len(set(tried)) < (2 if name == _RATE else 3):
         return ""

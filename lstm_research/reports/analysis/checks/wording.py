@@ -4,11 +4,11 @@ import collections
 from collections.abc import Callable
 
 from lstm_research.records.run import RunRecord
-from lstm_research.reports.analysis.results import Column, Entry
+from lstm_research.reports.analysis.results import Column, TableEntry
 from lstm_research.reports.render.numbers import counted, listed
 
 
-def by_model(column: Column, describe: Callable[[Entry], str], advice: str = "") -> str:
+def by_model(column: Column, describe: Callable[[TableEntry], str], advice: str = "") -> str:
     """Names the models that have something to describe, together where it is the same."""
     models = collections.defaultdict(list)
     for entry in column.entries.values():
@@ -24,7 +24,7 @@ def by_model(column: Column, describe: Callable[[Entry], str], advice: str = "")
 def runs_that(column: Column, flawed: Callable[[RunRecord], bool], advice: str = "") -> str:
     """Counts each model's flawed runs: among its final runs, or among all its trials if a best tenth is reported."""
 
-    def describe(entry: Entry) -> str:
+    def describe(entry: TableEntry) -> str:
         if not (count := sum(map(flawed, entry.attempts))):
             return ""
         return f"{count:,} of {counted(len(entry.attempts), 'trial' if entry.best_tenth else 'run')}"
