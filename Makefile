@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-peers test-manual lint format benchmark
+.PHONY: demo test test-peers test-manual lint format docs benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/lstm-research sweep --config=demo --workdir=runs/demo
@@ -26,6 +26,9 @@ lint: $(VENV)/.installed-lint
 format: $(VENV)/.installed-lint
 	$(BIN)/ruff check --fix --select I .
 	$(BIN)/ruff format .
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/write_reference.py
 
 benchmark: $(VENV)/.installed-peers
 	$(BIN)/python experiments/benchmark.py
