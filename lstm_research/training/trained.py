@@ -11,15 +11,16 @@ from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 from lstm_research.backends.compiling import jit
 from lstm_research.config.files import local_path
-from lstm_research.config.model import MODELS, Signature
+from lstm_research.config.model import MODELS
+from lstm_research.config.signature import Signature
 from lstm_research.errors import UsageError
+from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.fingerprint import PREDICTING
 from lstm_research.network.network import Network
 from lstm_research.network.weights import load_weights
 from lstm_research.records.run import RESULT_FILE, DamagedError, RunRecord, read_json, read_record
 from lstm_research.tasks.task import TASKS, Data, Task
 from lstm_research.training import fingerprint
-from lstm_research.training.blueprint import Blueprint
 from lstm_research.training.folder import RUN_FILE, WEIGHTS_FILE
 from lstm_research.training.reuse import code_changes
 
@@ -111,7 +112,7 @@ def read_trained(workdir: str | Path) -> Trained:
     if stored.get("own_network"):
         # A run from before fingerprints is loaded without checks, as it always was.
         data = load_unchanged_data(task, record, folder) if record.fingerprint else task.load()
-    blueprint = Blueprint(model, signature, data.network if data else None)
+    blueprint = Blueprint(model, signature, (data and data.network) or Network)
     if record.fingerprint:
         parts = fingerprint.network_probe(task, data, blueprint, batch_size).fingerprint
         if changed := code_changes(record.fingerprint, {name: parts[name] for name in PREDICTING}):
