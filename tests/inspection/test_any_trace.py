@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from lstm_research.inspection import explorer, probes, subjects, views
 from lstm_research.inspection.output import write_inspection
 
 STEPS = 6
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,23 @@ def rows_in_explorer(view):
     (data,) = re.findall(r'id="data"[^>]*>(.*?)</script>', explorer.page([view]), re.DOTALL)
     (layer,) = json.loads(data)[0]["layers"]
     return {series["name"]: (len(series["rows"]), series["share"]) for series in layer["series"]}
+
+
+def test_each_layer_of_a_hybrid_is_shown_as_its_own_model(registries):
+    for name in ("temporal_convolution.py", "fast_weights.py"):
+        lr.load_plugin(EXAMPLES / name)
+    blocks = [{"name": "tcn", "levels": 1}, {"name": "fast_weights", "keys": 3}, {"name": "gru", "backend": "scan"}]
+    config = {
+        "task": {"name": "adding", "lag": STEPS, "eval_examples": 1},
+        "model": {"name": "hybrid", "hidden": 4, "blocks": blocks},
+    }
+    view = views.view("m", subjects.untrained({"m": config})["m"], "valid", 0)
+    plain, stateful, cell = view.layers
+    assert (list(plain.values), plain.gates, plain.time_scales, plain.formulas) == (["h"], [], None, {})
+    assert {name: values.shape[1] for name, values in stateful.values.items()} == {"memory": 12, "f": 3, "h": 4}
+    np.testing.assert_allclose(stateful.time_scales, -1 / np.log(stateful.values["f"]).mean(0), rtol=1e-4)
+    assert (cell.gates, cell.title("z"), list(cell.formulas)) == (["r", "z"], "z: update gate", ["h"])
+    assert np.isfinite(view.flow).all() and view.flow.min() > 0
 
 
 def test_values_of_any_name_width_rank_and_type_are_drawn(subject, tracing, tmp_path):
