@@ -35,7 +35,21 @@ from flax import nnx
 
 import lstm_research as lr
 ```"""
-INTERNAL_METHODS = {"parse", "roles", "shared_form", "traced_values", "standard_name", "fitted", "parts"}
+INTERNAL_METHODS = {
+    "parse",
+    "roles",
+    "shared_form",
+    "traced_values",
+    "standard_name",
+    "backend_on",
+    "with_each_layer",
+    "make_layer",
+    "rates_at",
+    "stepper",
+    "at_depth",
+    "fitted",
+    "parts",
+}
 """Methods that the package calls between its own modules, and that users neither call nor override."""
 
 _LINE_WIDTH = 100
