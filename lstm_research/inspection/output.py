@@ -1,18 +1,18 @@
 """An inspection's files."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from lstm_research.errors import UsageError
 from lstm_research.inspection import explorer, figures
 from lstm_research.inspection.subjects import Subject
 from lstm_research.inspection.views import View, view
 from lstm_research.reports.render import style
-from lstm_research.reports.render.escaping import spreadsheet
+from lstm_research.reports.render.csv_files import csv_text
 from lstm_research.reports.render.output import write_report
 from lstm_research.tasks.task import Split
 
@@ -20,6 +20,7 @@ MAX_LAYERS = 32
 
 
 def write_inspection(folder: Path, subjects: Mapping[str, Subject], split: Split, example: int) -> list[View]:
+    """Writes the figures, tables and explorer of each labelled network on one example, and returns what they show."""
     layers = sum(len(subject.network.stack.layers) for subject in subjects.values())
     if layers > MAX_LAYERS:
         raise UsageError(f"these models have {layers} layers in all, and inspect draws at most {MAX_LAYERS}")
@@ -61,7 +62,4 @@ def _unit_rows(views: Sequence[View]) -> Iterator[tuple[str, str, int, str, floa
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    cells = ([*map(spreadsheet, row[:-1]), f"{row[-1]:.6g}"] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([header, *cells])
-    return text.getvalue()
+    return csv_text(pd.DataFrame(list(rows), columns=list(header)), "{:.6g}".format)

@@ -43,6 +43,10 @@ class Cell(CellEquations, Mixer):
         if self.recurrent_dropout and not any("h" in net.sources for net in self.recurrence().nets):
             raise UsageError(f"model.recurrent_dropout does not apply: no matmul of {self.name} reads its output h")
 
+    def standard_name(self) -> str | None:
+        """`lstm`, `gru` or `rnn` if, with its default options, this is that cell as torch defines it."""
+        return None
+
     def backend_on(self, platform: str) -> str:
         from lstm_research.backends import dispatch
         from lstm_research.nn.cell_step import recurrence_of
