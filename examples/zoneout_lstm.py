@@ -21,7 +21,7 @@ class ZoneoutLSTM(lr.ForgettingCell):
         h = o * jnp.tanh(c)
         keep_c = unit["draw_c"] < self.zone_c if self.training else self.zone_c
         keep_h = unit["draw_h"] < self.zone_h if self.training else self.zone_h
-        return {"i": i, "f": f, "o": o, "c": c + keep_c * (prev["c"] - c), "h": h + keep_h * (prev["h"] - h)}
+        return {"c": keep_c * prev["c"] + (1.0 - keep_c) * c, "h": keep_h * prev["h"] + (1.0 - keep_h) * h, "f": f}
 
     def bias_offsets(self, rng: object) -> dict:
         return {"f": self.forget_offset(rng)}

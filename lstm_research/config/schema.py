@@ -119,8 +119,16 @@ class Schema(pydantic.BaseModel):
             raise UsageError(_first_problem(error, prefix)) from None
 
     def replace(self, **changes: Any) -> Self:
-        """A validated copy with some options changed."""
-        return self.parse({**dict(self), **changes})
+        """Returns a validated copy with some options changed.
+
+        Args:
+            **changes: The new values, by the names of their options.
+        """
+        return self.parse(self.option_values() | changes)
+
+    def option_values(self) -> dict[str, Any]:
+        """Every option's value. `dict(schema)` would fail for a schema that has an option named `keys`."""
+        return dict(iter(self))
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

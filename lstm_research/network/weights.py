@@ -51,11 +51,11 @@ def with_params(structure: nnx.GraphDef[Module], shapes: nnx.State, params: Para
 
 
 def abstract_module(build: Callable[[], Module]) -> tuple[nnx.GraphDef[Module], nnx.State]:
-    """A module's structure and the shapes of its arrays. `nnx.eval_shape` would leak those outside a variable."""
+    """A module's structure and the shapes of its arrays, without allocating them."""
     structures = []
 
     def arrays() -> nnx.State:
-        structure, state = nnx.split(build())
+        structure, state = nnx.split(_with_traced_arrays(build()))
         structures.append(structure)
         return state
 
@@ -63,9 +63,18 @@ def abstract_module(build: Callable[[], Module]) -> tuple[nnx.GraphDef[Module], 
     return structures[0], shapes
 
 
+def _with_traced_arrays(module: Module) -> Module:
+    """NNX counts an attribute that is an array among a module's state, but not if the array is being traced."""
+    for _, part in list(nnx.iter_modules(module)):
+        for name, value in list(vars(part).items()):
+            if isinstance(value, jax.core.Tracer):
+                setattr(part, name, nnx.data(value))
+    return module
+
+
 def set_params(module: nnx.Module, params: Params) -> None:
     """Replaces those of a module's arrays that `params` has."""
-    paths = [path for path, _ in nnx.to_flat_state(nnx.state(module))]
+    paths = [path for path, _ in nnx.to_flat_state(nnx.state(_with_traced_arrays(module)))]
     nnx.update(module, nnx.from_flat_state([(path, params[_name(path)]) for path in paths if _name(path) in params]))
 
 

@@ -73,7 +73,7 @@ def _reads(cell: CellEquations) -> frozenset[str]:
     schema = _watching(type(cell), touched)
     for training in (False, True):
         went_through_dictionary = "__dict__" in touched
-        watched = schema.model_construct(**dict(cell))
+        watched = schema.model_construct(**cell.option_values())
         watched._training = training
         if not went_through_dictionary:
             touched.discard("__dict__")

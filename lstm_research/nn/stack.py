@@ -125,7 +125,7 @@ class Stack(nnx.Module):
         x, lengths = self._checked(x, lengths)
 
         def in_order(name: str, values: Array) -> Array:
-            if name != "attention":
+            if name != "attention" or values.ndim != 4:
                 return reverse(values, lengths)
             queries_in_order = reverse(values.swapaxes(1, 2), lengths).swapaxes(1, 2)
             return reverse(queries_in_order.swapaxes(1, 3), lengths).swapaxes(1, 3)

@@ -73,6 +73,12 @@ class Recurrence:
         names = [net.name for net in self.nets]
         if len(set(names)) < len(names):
             raise UsageError(f"each net of a recurrence needs a name of its own, and these are {names}")
+        in_unit = [*self.units, *self.scalars, *self.noise]
+        taken = {*self.inputs, *(source for net in self.nets for source in net.sources)}
+        if len(set(in_unit)) < len(in_unit) or taken & set(self.noise):
+            raise UsageError(
+                f"each parameter and noise of a recurrence needs a name of its own, and these are {in_unit}"
+            )
 
     def step(self, nets: Values, state: Values, units: Values) -> Values:
         """Every value that the stages name, given all of the pre-activations."""

@@ -45,7 +45,11 @@ class Trained:
         return f"<{self.record.config['model']['name']} trained on {self.task.name}>"
 
     def fitted(self, name: str) -> Any:
-        """One value of `preprocessing`. A missing one means that the run's folder is damaged."""
+        """Returns one value of `preprocessing`. A missing one means that the run's folder is damaged.
+
+        Args:
+            name: The value's key.
+        """
         if name not in self.preprocessing:
             raise DamagedError(f"the run's preprocessing is damaged: it has no {name}")
         return self.preprocessing[name]

@@ -97,14 +97,22 @@ def test_a_module_may_read_the_whole_sequence_where_the_task_allows_and_is_told_
 def test_flaxs_dropout_and_fixed_arrays_train_repeatably_and_load(tmp_path):
     def parts(model, rngs):
         reservoir = jax.random.normal(rngs.params(), (model.hidden, model.hidden))
-        return dropout(model, rngs) | {"reservoir": reservoir, "order": nnx.Variable(jnp.arange(model.hidden)[::-1])}
+        order = nnx.Variable(jnp.arange(model.hidden)[::-1])
+        return dropout(model, rngs) | {
+            "reservoir": reservoir,
+            "order": order,
+            "masks": nnx.List([jnp.eye(model.hidden)]),
+        }
 
-    register(lambda module, x: running_sum(module, module.drop(x) @ module.reservoir)[..., module.order[...]], parts)
-    decayed = config(train__optimizer="adamw", train__weight_decay=0.5)
+    def call(module, x):
+        return running_sum(module, module.drop(x) @ module.reservoir @ module.masks[0])[..., module.order[...]]
+
+    register(call, parts)
+    decayed = config(train__optimizer="adamw", train__weight_decay=0.5, seed=3)
     record = lr.train(decayed, tmp_path)
     assert record.params == 3 * 4 + 5 and record.best_step > 0
     assert tiny.loss_of_saved_network(tmp_path) == pytest.approx(record.test["loss"], rel=1e-4)
-    start = prepare(decayed).blueprint.build(nnx.Rngs(0)).stack.layers[0].module
+    start = prepare(decayed).blueprint.build(nnx.Rngs(3)).stack.layers[0].module
     np.testing.assert_array_equal(tiny.weights(tmp_path)["stack/layers/0/module/reservoir"], start.reservoir)
 
     layer, x = lr.layer("mine", 3, 4, rngs=nnx.Rngs(0)), noise(2, 5, 3)
