@@ -1,7 +1,7 @@
 """The small modules that blocks are made of."""
 
 import functools
-from typing import Protocol
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -64,10 +64,8 @@ class Linear(nnx.Module):
         return y.reshape(*x.shape[:-1], y.shape[-1])
 
 
-class MakeLinear(Protocol):
-    """`Mixer.linear`, which makes a `Linear` that follows a model's options."""
-
-    def __call__(self, inputs: int, outputs: int, *, rngs: nnx.Rngs, closing: bool = False) -> Linear: ...
+MakeLinear = Callable[..., Linear]
+"""`Mixer.linear`, which makes a `Linear` that follows a model's options."""
 
 
 @jax.custom_jvp

@@ -17,43 +17,49 @@ Pointwise: TypeAlias = "Callable[[Values, Values, Values], Values]"
 
 @dataclass(frozen=True)
 class Net:
-    """One pre-activation: the sum over `sources` of source @ matrix, plus a bias.
-
-    A source is an input (`x`), a state variable at the previous step, or a result of an earlier stage.
-    """
+    """One pre-activation: the sum over `sources` of source @ matrix, plus a bias."""
 
     name: str
+    """The key under which a stage's function finds it in `net`."""
     sources: tuple[str, ...] = ("x", "h")
+    """Each is the input `x`, a state variable at the previous step, or a result of an earlier stage."""
     bias: bool = True
+    """Whether a bias is added."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Matrix products, then `pointwise(net, prev, unit)`, which treats each unit on its own.
+    """Some matmuls, and then a function that treats each unit on its own."""
+
+    nets: tuple[Net, ...]
+    """The pre-activations that the matmuls give."""
+    pointwise: Pointwise
+    """A function of `(net, prev, unit)` that returns a dict of values.
 
     `net` holds this stage's pre-activations, `prev` the previous state and the results of earlier stages, and `unit`
     the per-unit parameters. The last stage returns the whole new state; the others return no state variable's name.
     Any other result, such as a gate, is there for later stages and for traces.
     """
 
-    nets: tuple[Net, ...]
-    pointwise: Pointwise
-
 
 @dataclass(frozen=True)
 class Recurrence:
-    """One step of a cell. Every state variable has one value a unit, and `h` is the output."""
+    """One step of a cell. `Cell` has an example."""
 
     stages: tuple[Stage, ...]
+    """The stages, in the order in which they run."""
     state: tuple[str, ...] = ("h",)
+    """The names of the state variables. Each has one value for each unit and starts at zero, and `h` is the output."""
     units: tuple[str, ...] = ()
     """Names of per-unit parameters, such as peepholes."""
     inputs: tuple[str, ...] = ("x",)
+    """The names of the sequences that the cell reads. A cell of your own has only `x`."""
     heads: int = 1
+    """The number of blocks in the matrices of the `headwise` sources."""
     headwise: tuple[str, ...] = ()
     """Sources whose matrices are block-diagonal, with a block for each head."""
     detached: tuple[str, ...] = ()
-    """Sources to which the matrix products pass no gradient."""
+    """Sources to which the matmuls pass no gradient."""
     scalars: tuple[str, ...] = ()
     """Names of parameters that are one number for the whole layer. A stage finds them in `unit`."""
     uniform_noise: tuple[str, ...] = ()
@@ -81,7 +87,13 @@ class Recurrence:
             )
 
     def step(self, nets: Values, state: Values, units: Values) -> Values:
-        """Every value that the stages name, given all of the pre-activations."""
+        """Returns every value that the stages name, without taking any matmul.
+
+        Args:
+            nets: The pre-activations of all stages.
+            state: The state before the step.
+            units: The per-unit parameters.
+        """
         results: Values = {}
         for stage in self.stages:
             own = {net.name: nets[net.name] for net in stage.nets}
