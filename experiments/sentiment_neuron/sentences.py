@@ -11,20 +11,11 @@ import lstm_research as lr
 
 Labelled = dict[str, int]
 
-_HOME = "the Sentiment Labelled Sentences (Kotzias et al. 2015) of the UCI Machine Learning Repository"
-_REVIEWS = {
-    "amazon_cells_labelled.txt": "47003fc0a0d4840b00e96e715b6189bad09e7443a3da41c4cbe12ffc79f86ae3",
-    "yelp_labelled.txt": "c76468b7b5c6e56a0804d728345c5f84aa2142ddb214420f61cc9cfd4c00d2ea",
-}
 _FEWEST_OF_A_LABEL = 10
 _PLANTED_SENTENCES = 2000
 _THINGS = ("phone", "soup", "room", "staff", "price", "screen", "bread", "music")
 _ASIDES = ("at noon", "on monday", "in town", "as ever", "for once")
 _OPINIONS = (("awful", "grim", "foul", "lousy", "nasty"), ("awesome", "great", "fine", "lovely", "nice"))
-
-
-def review_files() -> list[Path]:
-    return [lr.fetch(lr.PublicFile(f"sentiment/{name}", None, sha256, _HOME)) for name, sha256 in _REVIEWS.items()]
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

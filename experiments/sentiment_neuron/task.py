@@ -64,7 +64,7 @@ class SentimentNeuron(lr.Task):
         """The labelled parts, the further sentences, and their files."""
         if self.corpus == "planted":
             return sentences.split(sentences.planted()), [], []
-        files = [Path(self.path).expanduser()] if self.path else sentences.review_files()
+        files = [Path(self.path).expanduser()] if self.path else lr.public_files("sentiment")
         parts = sentences.split(sentences.read_labelled(files))
         if self.unlabelled_path is None:
             return parts, [], files
@@ -73,7 +73,7 @@ class SentimentNeuron(lr.Task):
         return parts, [s for _, s in sentences.read_lines(more) if sentences.gist(s) not in held_out], [*files, more]
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> lr.Batch:
-        return _as_batch(train["symbols"][rows], train["lengths"][rows])
+        return lr.Batch.next_step(train["symbols"][rows], train["lengths"][rows])
 
     def evaluation_batches(self, data: lr.Data, split: str) -> Iterator[lr.Batch]:
         return self._in_batches(list(data.held_out[split]), data.preprocessing["alphabet"])
@@ -100,22 +100,19 @@ class SentimentNeuron(lr.Task):
         labelled = data.held_out[part]
         return self.states(network, data.preprocessing["alphabet"], list(labelled)), np.array(list(labelled.values()))
 
-    def _encode(self, texts: Sequence[str], alphabet: str, rows: int = 0) -> dict[str, np.ndarray]:
-        numbers = {character: number for number, character in enumerate(alphabet, _RESERVED)}
-        rows = max(rows, len(texts))
-        symbols, lengths = np.full((rows, self.longest + 2), _EDGE, np.int32), np.zeros(rows, np.int32)
+    def _encode(self, texts: Sequence[str], alphabet: str) -> dict[str, np.ndarray]:
+        vocabulary = lr.Vocabulary(alphabet, first=_RESERVED)
+        symbols = np.full((len(texts), self.longest + 2), _EDGE, np.int32)
+        lengths = np.zeros(len(texts), np.int32)
         for row, text in enumerate(texts):
-            found = [numbers.get(character, _UNKNOWN) for character in text[: self.longest]]
-            symbols[row, 1 : len(found) + 1], lengths[row] = found, len(found) + 1
+            encoded = vocabulary.encode(text[: self.longest])
+            symbols[row, 1 : len(encoded) + 1] = encoded
+            lengths[row] = len(encoded) + 1
         return {"symbols": symbols, "lengths": lengths}
 
     def _in_batches(self, texts: Sequence[str], alphabet: str) -> Iterator[lr.Batch]:
-        for start in range(0, len(texts), _HELD_OUT_ROWS):
-            yield _as_batch(**self._encode(texts[start : start + _HELD_OUT_ROWS], alphabet, _HELD_OUT_ROWS))
-
-
-def _as_batch(symbols: Int[Array, "batch time+1"], lengths: Int[Array, " batch"]) -> lr.Batch:
-    return lr.Batch(symbols[:, :-1], lengths, symbols[:, 1:], np.arange(symbols.shape[1] - 1)[None] < lengths[:, None])
+        for batch in lr.fixed_batches(self._encode(texts, alphabet), _HELD_OUT_ROWS):
+            yield lr.Batch.next_step(batch["symbols"], batch["lengths"])
 
 
 @lr.jit

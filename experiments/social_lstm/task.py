@@ -103,11 +103,7 @@ class Paths(lr.Task):
         return self.as_batch(arrays | {"paths": jnp.einsum("ijb,bptj->bpti", turn, arrays["paths"])})
 
     def evaluation_batches(self, data: lr.Data, split: str) -> Iterator[lr.Batch]:
-        arrays = data.held_out[split]
-        for start in range(0, len(arrays["group"]), _HELD_OUT_ROWS):
-            rows = np.arange(start, start + _HELD_OUT_ROWS)
-            batch = self.as_batch({name: values.take(rows, 0, mode="clip") for name, values in arrays.items()})
-            yield batch._replace(scored=batch.scored & (rows < len(arrays["group"]))[:, None, None])
+        return map(self.as_batch, lr.fixed_batches(data.held_out[split], _HELD_OUT_ROWS))
 
     def as_batch(self, arrays: Mapping[str, Any]) -> lr.Batch:
         paths, present, now = arrays["paths"], arrays["present"], self.observed

@@ -1,9 +1,7 @@
 """Files of tracks: a row for each sighting, with its frame, its id and a position."""
 
-import csv
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,8 +51,8 @@ def _public_file(name: str) -> lr.PublicFile:
 
 def read_tracks(path: Path) -> Tracks:
     """Exactly `COLUMNS`, or any columns under a header that names them. Ids are all numbers or all names."""
-    rows = list(_rows(path))
-    names = [name.lower() for name in rows[0][1]] if rows else []
+    rows = lr.read_rows(path)
+    names = [name.lower() for name in rows[0][1]]
     has_header = any(name in names for name in COLUMNS)
     if not rows[has_header:]:
         raise lr.UsageError(f"{path} has no rows of data")
@@ -65,32 +63,16 @@ def read_tracks(path: Path) -> Tracks:
         )
     places = [names.index(name) for name in COLUMNS] if has_header else range(len(COLUMNS))
     # A word among numbers is a fault, such as NaN for a detection in no track, and not a new person.
-    numbered = any(_NUMBERED.fullmatch(text) for _, fields in rows for text in fields[places[1] :][:1])
+    numbered = any(_NUMBERED.fullmatch(fields[places[1]]) for _, fields in rows)
     sightings: dict[tuple[str | float, int], tuple[float, float]] = {}
     for line, fields in rows[has_header:]:
         where = f"{path}, line {line}"
-        if len(fields) != len(names):
-            raise lr.UsageError(f"{where} has {len(fields)} fields, and line {rows[0][0]} has {len(names)}")
         frame, person, x, y = (fields[place] for place in places)
         if (key := (_identity(person, numbered, where), _frame(frame, where))) in sightings:
             raise lr.UsageError(f"{where}: id {person} is in frame {frame} twice; each track needs an id of its own")
         sightings[key] = _number(x, "x", where), _number(y, "y", where)
     ids, frames = zip(*(keys := sorted(sightings)), strict=True)
     return Tracks(np.array(frames), np.unique(ids, return_inverse=True)[1], np.array([sightings[key] for key in keys]))
-
-
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The number and the fields of each line that holds anything. Lines may all end in a separator."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        first = next((line for line in lines if line.strip()), "")
-        separator = next((mark for mark in "\t;," if mark in first), " ")
-        reader = csv.reader((line.strip(" ") for line in lines), delimiter=separator, skipinitialspace=True)
-        for fields in reader:
-            if any(stripped := [field.strip() for field in fields]):
-                yield reader.line_num, stripped[:-1] if first.rstrip(" ").endswith(separator) else stripped
-    except (UnicodeError, csv.Error) as error:
-        raise lr.UsageError(f"{path} is not a table in UTF-8 text: {error}") from None
 
 
 def _number(text: str, column: str, where: str) -> float:

@@ -3,7 +3,6 @@
 import gzip
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -61,18 +60,18 @@ def words(sentence: str) -> list[str]:
 
 def vocabulary(sentences: Iterable[str], size: int) -> list[str]:
     """The reserved symbols, and then the most frequent words."""
-    counts = Counter(word for sentence in sentences for word in words(sentence))
-    return [*_RESERVED, *sorted(counts, key=lambda word: (-counts[word], word))][:size]
+    every_word = (word for sentence in sentences for word in words(sentence))
+    return [*_RESERVED, *lr.Vocabulary.most_frequent(every_word, size - len(_RESERVED))]
 
 
 def encode(
     sentences: Sequence[str], known: Sequence[str], steps: int
 ) -> tuple[Int[np.ndarray, "sentences steps"], Int[np.ndarray, " sentences"]]:
     """Padded rows and their lengths, which count the closing `END`."""
-    numbers = {word: number for number, word in enumerate(known)}
+    numbers = lr.Vocabulary(known[len(_RESERVED) :], first=len(_RESERVED))
     rows = np.full((len(sentences), steps), END, np.int32)
     for row, sentence in zip(rows, sentences, strict=True):
-        found = [numbers.get(word, UNKNOWN) for word in words(sentence)]
+        found = numbers.encode(words(sentence))
         row[: len(found)] = found
     return rows, (rows != END).sum(1, dtype=np.int32) + 1
 

@@ -1,6 +1,7 @@
 """Translation as a task: a plugin."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ class Translation(lr.Task):
             train=train,
             examples=len(pairs),
             held_out=held_out,
-            buckets=tuple(sorted({int(q) for q in np.quantile(train["lengths"], [0.5, 0.85, 1], method="higher")})),
+            buckets=lr.quantile_buckets(train["lengths"], [0.5, 0.85]),
             checksum=" ".join(lr.checksum(path) for paths in files.values() for path in paths),
             baselines={"copy the source": {"bleu": bleu(*texts["test"])}},
             preprocessing=known,
@@ -83,7 +84,8 @@ class Translation(lr.Task):
 
     def order(self, data: lr.Data, seed: int, steps: range, batch_size: int) -> Int[np.ndarray, "steps batch"]:
         """Shuffled batches of pairs from one bucket, since one long pair would pad all the others."""
-        buckets, per_epoch = np.searchsorted(data.buckets, data.train["lengths"]), -(-data.examples // batch_size)
+        buckets = np.searchsorted(data.buckets, data.train["lengths"])
+        per_epoch = math.ceil(data.examples / batch_size)
 
         @functools.cache
         def batches(epoch: int) -> Int[np.ndarray, "steps batch"]:
@@ -108,7 +110,7 @@ class Translation(lr.Task):
         return jax.tree.map(lambda values: values[:, :steps] if values.ndim > 1 else values, batch)
 
     def evaluation_batches(self, data: lr.Data, split: str) -> Iterator[lr.Batch]:
-        return map(_as_batch, _in_batches(data.held_out[split]["arrays"]))
+        return map(_as_batch, lr.fixed_batches(data.held_out[split]["arrays"], _HELD_OUT_ROWS))
 
     def losses(self, outputs: Float[Array, "batch time words"], batch: lr.Batch) -> Float[Array, "batch time"]:
         return optax.softmax_cross_entropy_with_integer_labels(outputs, batch.targets)
@@ -120,15 +122,15 @@ class Translation(lr.Task):
     def translate(self, network: Any, known: Mapping[str, Sequence[str]], sentences: Sequence[str]) -> list[str]:
         """By beam search. A translation has at most 10 more words than the longest that was trained on."""
         # Rounded up, so that the validation and test parts are likely to share a compiled search.
-        source, lengths = corpus.encode(sentences, known["source"], -(-_steps(sentences) // 16) * 16)
+        source, lengths = corpus.encode(sentences, known["source"], 16 * math.ceil(_steps(sentences) / 16))
         order = np.argsort(lengths, kind="stable")
-        found = np.concatenate(
-            [
-                _search(network, *batch.values(), self.beam, self.longest + 11, self.length_penalty)
-                for batch in _in_batches({"source": source[order], "source_lengths": lengths[order]}, filler=1)
-            ]
-        )
-        return [corpus.decode(row, known["target"]) for row in found[np.argsort(order)]]
+        # Spare rows get a length of one, since attention needs a word to attend to.
+        batches = lr.fixed_batches({"source": source[order], "lengths": lengths[order]}, _HELD_OUT_ROWS, filler=1)
+        found = [
+            _search(network, batch["source"], batch["lengths"], self.beam, self.longest + 11, self.length_penalty)
+            for batch in batches
+        ]
+        return [corpus.decode(row, known["target"]) for row in np.concatenate(found)[np.argsort(order)]]
 
 
 def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
@@ -159,14 +161,6 @@ def _arrays(sources: Sequence[str], targets: Sequence[str], known: Mapping[str, 
     for side, sentences in (("source", sources), ("target", targets)):
         arrays[side], arrays[f"{side}_lengths"] = corpus.encode(sentences, known[side], steps)
     return arrays | {"lengths": np.maximum(arrays["source_lengths"], arrays["target_lengths"])}
-
-
-def _in_batches(arrays: Mapping[str, np.ndarray], filler: int = 0) -> Iterator[dict[str, np.ndarray]]:
-    """Of one shape. Spare rows hold `filler`, so by default their length is zero."""
-    for start in range(0, len(arrays["source"]), _HELD_OUT_ROWS):
-        batch = {name: values[start : start + _HELD_OUT_ROWS] for name, values in arrays.items()}
-        spare = [(0, _HELD_OUT_ROWS - len(batch["source"])), (0, 0)]
-        yield {name: np.pad(values, spare[: values.ndim], constant_values=filler) for name, values in batch.items()}
 
 
 def _scored(arrays: Mapping[str, Any]) -> Any:

@@ -1,27 +1,21 @@
 """Which sequences train, validate and test."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Int, Shaped
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lstm_research.data.readers.examples import TEST, TRAIN, UNASSIGNED, VALID, Examples
+from lstm_research.data.readers.examples import Examples
+from lstm_research.data.split_names import SPLITS, TEST, TRAIN, UNASSIGNED, VALID
 from lstm_research.errors import UsageError
-from lstm_research.tasks.files.file_task import PARTS
-
-if TYPE_CHECKING:
-    from lstm_research.tasks.files.sequences import SequenceTask
 
 LEFT_OUT = -2
 
 
-def assign_parts(
-    examples: Examples, strata: Int[np.ndarray, " sequences"], task: SequenceTask
+def assign_splits(
+    examples: Examples, strata: Int[np.ndarray, " sequences"], *, valid_share: float, test_share: float, seed: int
 ) -> Int[np.ndarray, " sequences"]:
     """Keeps the parts that the file gives, and draws the others from its training part, stratum by stratum.
 
@@ -32,7 +26,7 @@ def assign_parts(
     copies = _numbered(examples.inputs.fingerprints())
     _leave_out_repeats(parts, copies, examples.origin)
 
-    shares = {part: share for part, share in ((TEST, task.test_share), (VALID, task.valid_share)) if part not in parts}
+    shares = {part: share for part, share in ((TEST, test_share), (VALID, valid_share)) if part not in parts}
     pool = np.flatnonzero(parts == TRAIN)
     groups = np.arange(len(pool)) if examples.groups is None else _numbered(examples.groups[pool])
     if examples.groups is not None:
@@ -42,10 +36,10 @@ def assign_parts(
         group_strata[groups] = strata[pool]
         if (group_strata[groups] != strata[pool]).any():
             group_strata[:] = 0  # groups that mix classes, such as speakers, are drawn as wholes
-        drawn = _draw(group_strata, shares, task.split_seed)[groups]
+        drawn = _draw(group_strata, shares, seed)[groups]
         parts[pool] = drawn[_first_linked(groups, copies[pool])]
 
-    for number, name in enumerate(PARTS):
+    for number, name in enumerate(SPLITS):
         if number not in parts:
             raise UsageError(
                 f"{examples.origin}: nothing is left for the {name} part, with {len(np.unique(copies)):,} distinct "
@@ -77,7 +71,7 @@ def _check_groups(examples: Examples, parts: Int[np.ndarray, " sequences"]) -> N
     for group, part in zip(examples.groups, parts, strict=True):
         if part != LEFT_OUT and homes.setdefault(group, part) != part:
             raise UsageError(
-                f"{examples.origin} puts the group {group!r:.40} in both {PARTS[homes[group]]} and {PARTS[part]}; "
+                f"{examples.origin} puts the group {group!r:.40} in both {SPLITS[homes[group]]} and {SPLITS[part]}; "
                 "correct that, or leave task.group unset"
             )
 

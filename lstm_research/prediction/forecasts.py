@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from lstm_research.data.readers.series import Series, read_series
+from lstm_research.data.batching import batch_rows
+from lstm_research.data.readers.series import TimeSeries, read_series
 from lstm_research.errors import UsageError
 from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.forecast import Forecast
@@ -25,7 +26,7 @@ _MOST_PANELS, _MOST_POINTS = 6, 1000
 class Forecasts:
     table: pd.DataFrame
     """A row a predicted value: `series` (if the run has them), `target`, `time`, `ahead`, `forecast`, `observed`."""
-    series: Series
+    series: TimeSeries
     task: Forecast
     backtest: bool
 
@@ -79,15 +80,18 @@ def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecast
         raise UsageError(f"{path}: the run was not trained on the series {unknown[0]!r:.40}, and has no scale for it")
     scales, backtest = [run.fitted("scales")[name] for name in series.names], backtest or task.horizon == 0
     windows, origins = Windows.of(series, scales, task.reads_targets), _origins(series, task, backtest)
-    targets, ahead = len(series.targets), task.ahead
+    targets, ahead = len(series.targets), task.spec.ahead
     if (count := len(origins) * len(ahead) * targets) > MAX_ROWS:
         raise UsageError(f"{path} would give {count:,} forecasts, and the limit is {MAX_ROWS:,}; use fewer rows")
 
-    size, outputs = min(len(origins), windows.batch_size(task)), []
-    for start in range(0, len(origins), size):
-        inputs = windows.read(task, np.resize(origins[start : start + size], size))
+    size = min(len(origins), windows.batch_size(task.spec))
+    outputs = []
+    for rows, _ in batch_rows(len(origins), size):
+        inputs = windows.read(task.spec, origins[rows])
         outputs.append(np.asarray(run.apply(inputs, np.full(size, task.window, np.int32))[0]))
-    scaled = np.concatenate(outputs)[: len(origins)].reshape(-1, len(ahead), targets) + windows.level(task, origins)
+    scaled = np.concatenate(outputs)[: len(origins)].reshape(-1, len(ahead), targets) + windows.level(
+        task.spec, origins
+    )
     owners, rows = windows.owners[origins], origins[:, None] + ahead
     mean, deviation = (
         np.array([scale[name][:targets] for scale in scales])[owners, None] for name in ("mean", "deviation")
@@ -106,7 +110,7 @@ def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecast
     return Forecasts(table, series, task, backtest)
 
 
-def _origins(series: Series, task: Forecast, backtest: bool) -> Int[np.ndarray, " windows"]:
+def _origins(series: TimeSeries, task: Forecast, backtest: bool) -> Int[np.ndarray, " windows"]:
     """Rows at the end that give the model nothing to read, such as dates still to come, are not part of a window."""
     first_read, origins = 0 if task.reads_targets else len(series.targets), []
     for name, start, end in zip(series.names, series.bounds, series.bounds[1:], strict=False):

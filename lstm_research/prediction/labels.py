@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
+from lstm_research.data.batching import length_buckets
 from lstm_research.data.readers import audio
 from lstm_research.data.readers.examples import Examples, Ragged
 from lstm_research.data.readers.labelled_table import from_texts
@@ -18,7 +19,7 @@ from lstm_research.data.readers.text_files import open_text
 from lstm_research.errors import UsageError
 from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.ctc import best_path
-from lstm_research.tasks.files.sequences import SequenceTask, length_buckets, padded_batches
+from lstm_research.tasks.files.sequences import SequenceTask, padded_batches
 
 MOST_CHANCES = 100
 """With more classes than this, only the chosen one's probability is given."""

@@ -37,6 +37,7 @@ class GeneratedTask(Task):
     """A subclass writes one `example`. Every run validates and tests on the same examples, whatever its seed."""
 
     allowed_roles = ("static", "length", "host")
+    reads_files = False
     length_options: ClassVar[tuple[str, ...]] = ()
     """Names of options to treat as if they were declared with `role="length"`."""
 

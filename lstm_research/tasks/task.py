@@ -34,6 +34,25 @@ class Batch(NamedTuple):
     restart: Bool[Array, " batch"] | None = None
     """For a task that carries the model's state from batch to batch: the rows that start afresh."""
 
+    @classmethod
+    def next_step(cls, sequences: Shaped[Any, "batch time+1 *features"], lengths: Int[Any, " batch"]) -> Batch:
+        """Makes a batch in which each step's target is the next step's input.
+
+        Args:
+            sequences: Padded sequences, as a NumPy or a JAX array.
+            lengths: The number of steps to predict in each sequence, which is one less than it has.
+
+        Returns:
+            A batch that scores those steps.
+
+        Example:
+            >>> batch = lr.Batch.next_step(np.array([[5, 6, 7, 0]]), np.array([2]))
+            >>> batch.inputs.tolist(), batch.targets.tolist(), batch.scored.tolist()
+            ([[5, 6, 7]], [[6, 7, 0]], [[True, True, False]])
+        """
+        scored = lengths[:, None] > np.arange(sequences.shape[1] - 1)[None]
+        return cls(sequences[:, :-1], lengths, sequences[:, 1:], scored)
+
 
 @dataclass(frozen=True, eq=False)
 class Data:
@@ -78,6 +97,10 @@ class Task(Schema):
 
     Each is named by its key or field, such as `"weights"`, or `"targets"` for all of those.
     """
+    reads_files: ClassVar[bool] = True
+    """Whether `load` may read or download files. If so, `list` loads the task only when it is given options."""
+    prediction_kind: ClassVar[Literal["forecasts", "labels", "text"] | None] = None
+    """What `predict` makes of new data. Only the built-in file tasks have one."""
 
     name: str = option("", "The task's name.")
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 from lstm_research.data.readers import audio, npz
-from lstm_research.data.readers.examples import TEST, TRAIN, VALID, Examples, Ragged
-from lstm_research.data.splits import LEFT_OUT, assign_parts
+from lstm_research.data.readers.examples import Examples, Ragged
+from lstm_research.data.split_names import TEST, TRAIN, VALID
+from lstm_research.data.splits import LEFT_OUT, assign_splits
 from lstm_research.tasks.task import TASKS
 from tests.own_files import features, load, refusal, reviews, write_arrays, write_table
 
@@ -129,10 +130,14 @@ def test_a_stray_label_does_not_become_a_class(tmp_path, label, cause):
     assert cause in refusal(load, "classify", write_table(tmp_path / "data.csv", frame))
 
 
-def parts_of(inputs, strata, parts=None, groups=None, **options):
+def parts_of(inputs, strata, parts=None, groups=None, split_seed=0):
     ragged = Ragged(np.array(inputs, np.float32)[:, None], np.ones(len(inputs), np.int32))
-    return assign_parts(
-        Examples("data", ragged, None, parts, groups), np.array(strata), TASKS.parse({"name": "classify", **options})
+    return assign_splits(
+        Examples("data", ragged, None, parts, groups),
+        np.array(strata),
+        valid_share=0.15,
+        test_share=0.15,
+        seed=split_seed,
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lstm_research.data.readers import table
-from lstm_research.data.readers.options import SeriesSpelling
+from lstm_research.data.readers.options import SeriesOptions
 from lstm_research.data.readers.series import read_series
 from tests.own_files import refusal
 
@@ -22,9 +22,9 @@ def spelt(row="{d:%Y-%m-%d},{v}", header="Date,Level", end="\n", order=slice(Non
 CLEAN = spelt()
 
 
-def read(folder, content, targets=(), name="data.csv", series=None, **spelling):
+def read(folder, content, targets=(), name="data.csv", series=None, **options):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_series(folder / name, SeriesSpelling.parse(spelling), targets, (), series)
+    return read_series(folder / name, SeriesOptions.parse(options), targets, (), series)
 
 
 SAME = {
@@ -154,7 +154,7 @@ def test_names_and_paths_are_neither_sql_nor_globs(tmp_path):
 
 def test_duckdb_is_offline_and_sees_only_its_copy(tmp_path):
     (path := tmp_path / "data.csv").write_text(CLEAN)
-    with table.open_table(path, SeriesSpelling()) as opened:
+    with table.open_table(path, SeriesOptions()) as opened:
         for setting in ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access"):
             assert not opened.select("current_setting($name)", name=setting).any()
 
@@ -166,4 +166,4 @@ def test_a_table_past_the_limits_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("text", ["NO,a b", "[NO, a b]", ["NO", "a b"]])
 def test_lists_of_names(text):
-    assert SeriesSpelling.parse({"time": text}).time == ("NO", "a b")
+    assert SeriesOptions.parse({"time": text}).time == ("NO", "a b")

@@ -135,14 +135,14 @@ def test_tracks_read_the_same_however_they_are_spelt(tmp_path, text):
         (b"frame,id,x,y\n", "has no rows of data"),
         (b"1,7,0,0,30,60\n", "line 1 .* should be the four values"),
         (b"frame,id,x,z\n1,7,0,0\n", "a header that names each of them once"),
-        (b"1,7,0,0\n2,7,0\n", "line 2 has 3 fields"),
+        (b"1,7,0,0\n2,7,0\n", "line 2 has fewer fields than the table's 4$"),
         (b"1;7;0,5;0\n", "line 1: x is '0,5'"),
         (b"1,7,0,nan\n", "line 1: y is 'nan'"),
         (b"1,nan,0,0\n1,7,0,0\n", "line 1: id is 'nan'"),
         (b"0.4,7,0,0\n", "in whole numbers"),
         (b"1,7,0,0\n1,7.0,1,1\n", "line 2: id 7.0 is in frame 1 twice"),
         (b"1,7,0,0\n2,7,1,1\n", "no one in .* is seen at 20 steps in a row"),
-        ("1,7,0,0\n".encode("utf-16"), "UTF-8"),
+        ("1,7,0,0\n".encode("utf-16"), "is not utf-8 text$"),
     ],
 )
 def test_unfit_tracks_are_refused_with_the_cause(tmp_path, content, message):

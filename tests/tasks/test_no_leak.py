@@ -5,16 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from lstm_research.data.readers.examples import TEST
-from lstm_research.data.splits import assign_parts
+from lstm_research.data.split_names import TEST
 from lstm_research.tasks.task import TASKS
 from tests import own_files, tiny
 
 
 def drawn_for_test(name, path):
     task = TASKS.parse({"name": name})
-    examples = task.read(path)
-    return assign_parts(examples, task.strata(examples), task) == TEST
+    return task.draw_splits(task.read(path)) == TEST
 
 
 def forecast(folder, changed):

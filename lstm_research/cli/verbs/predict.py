@@ -8,7 +8,7 @@ from absl.flags import FlagValues
 
 from lstm_research.cli import options
 from lstm_research.config.files import local_path
-from lstm_research.data.readers.options import SeriesSpelling
+from lstm_research.data.readers.options import SeriesOptions
 from lstm_research.errors import UsageError
 from lstm_research.tasks.files.sequences import SequenceTask
 
@@ -28,7 +28,7 @@ def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_float("temperature", 1.0, "Of the draws; 0 takes the likeliest character.", flag_values=flags)
     absl_flags.DEFINE_integer("seed", 0, "Of the draws.", flag_values=flags)
     options.define_options(flags, SequenceTask, ("path", "inputs"))
-    options.define_options(flags, SeriesSpelling)
+    options.define_options(flags, SeriesOptions)
 
 
 def run(flags: FlagValues) -> None:
@@ -70,10 +70,9 @@ def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, reading: dict
     from lstm_research.prediction.api import load
     from lstm_research.prediction.output import as_csv, write_new
     from lstm_research.reports.render import style
-    from lstm_research.tasks.files.forecast import Forecast
 
     predictor, files = load(workdir), {}
-    if isinstance(predictor.task, Forecast):
+    if predictor.task.prediction_kind == "forecasts":
         forecasts = predictor.forecast(path, backtest=flags.backtest, **reading)
         table = forecasts.table
         with style.paper():

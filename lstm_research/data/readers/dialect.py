@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from lstm_research.data.readers.options import SEPARATORS, TableSpelling
+from lstm_research.data.readers.options import SEPARATORS, TableOptions
 
 MAX_LINE = 1_000_000
 """Characters."""
@@ -26,11 +26,11 @@ class Dialect:
     """Whether some column holds numbers or dates. Without one, `header` is only a guess."""
 
 
-def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, spelling: TableSpelling, leading_blanks: int) -> Dialect:
+def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, options: TableOptions, leading_blanks: int) -> Dialect:
     options = {
-        "delim": SEPARATORS.get(spelling.separator or "", spelling.separator),
-        "quote": None if spelling.quoted is None else '"' * spelling.quoted,
-        "skip": spelling.skip_rows,
+        "delim": SEPARATORS.get(options.separator or "", options.separator),
+        "quote": None if options.quoted is None else '"' * options.quoted,
+        "skip": options.skip_rows,
     }
     given = {name: value for name, value in options.items() if value is not None}
 
@@ -55,7 +55,7 @@ def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, spelling: TableSpell
         return whole
 
     # Rows of unlike widths look like a single column. DuckDB passes over a title only if it is narrower than the table.
-    for skip in range(1, _LONGEST_WIDE_TITLE + 1) if spelling.skip_rows is None else ():
+    for skip in range(1, _LONGEST_WIDE_TITLE + 1) if options.skip_rows is None else ():
         with contextlib.suppress(duckdb.InvalidInputException):
             below = sniff(skip=leading_blanks + skip)
             if below.width > 1 and below.header and below.typed:

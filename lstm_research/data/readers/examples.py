@@ -14,19 +14,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from lstm_research.data.scaling import rounded_features
+from lstm_research.data.split_names import SPLIT_NAMES
 from lstm_research.errors import UsageError
 
 MAX_LENGTH = 100_000
-TRAIN, VALID, TEST, UNASSIGNED = 0, 1, 2, -1
-PART_NAMES = {
-    "train": TRAIN,
-    "training": TRAIN,
-    "valid": VALID,
-    "validation": VALID,
-    "val": VALID,
-    "dev": VALID,
-    "test": TEST,
-}
 _WORD = re.compile(r"\w+(?:'\w+)*|\S")
 _WHOLE = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE]\+0?\d")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
@@ -181,8 +172,8 @@ def as_text(label: object) -> str:
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
-def part_numbers(names: Iterable[str], origin: str) -> Int[np.ndarray, " sequences"]:
+def split_numbers(names: Iterable[str], origin: str) -> Int[np.ndarray, " sequences"]:
     try:
-        return np.array([PART_NAMES[name.lower()] for name in names])
+        return np.array([SPLIT_NAMES[name.lower()] for name in names])
     except KeyError as error:
         raise UsageError(f"{origin} holds {error}, and should hold only train, valid or test") from None

@@ -1,49 +1,46 @@
 """Sequences in NumPy's `.npz`."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int, Shaped
 
 from lstm_research.data.readers import examples
-from lstm_research.data.readers.examples import PART_NAMES, Examples, Ragged, label_names
+from lstm_research.data.readers.examples import Examples, Ragged, label_names
+from lstm_research.data.readers.options import SequenceOptions
+from lstm_research.data.split_names import SPLIT_NAMES, SPLITS, UNASSIGNED
 from lstm_research.errors import UsageError
-
-if TYPE_CHECKING:
-    from lstm_research.tasks.files.sequences import SequenceTask
 
 MAX_BYTES = 4_000_000_000
 """Unpacked."""
 _INPUT_NAMES = ("x", "features", "inputs", "sequences", "data")
 _LABEL_NAMES = ("y", "labels", "label", "targets", "transcripts")
-_PART = "|".join(PART_NAMES)
+_PART = "|".join(SPLIT_NAMES)
 
 
-def read_npz(path: Path, task: SequenceTask, labelled: bool) -> Examples:
+def read_npz(path: Path, options: SequenceOptions, labelled: bool) -> Examples:
     """Arrays such as `x`, `y` and `lengths`, or a set of them for each part: `x_train`, ..., `test_x`, ..."""
     by_part: dict[int, dict[str, Any]] = {}
     for name, array in _arrays(path).items():
         affix = re.search(rf"^({_PART})_|_({_PART})$", name)
-        part = PART_NAMES[affix[0].strip("_")] if affix else examples.UNASSIGNED
+        part = SPLIT_NAMES[affix[0].strip("_")] if affix else UNASSIGNED
         by_part.setdefault(part, {})[name.replace(affix[0], "", 1) if affix else name] = array
-    whole = by_part.pop(examples.UNASSIGNED, {})
-    input_names = {task.inputs.lower()} if task.inputs else set(_INPUT_NAMES)
+    whole = by_part.pop(UNASSIGNED, {})
+    input_names = {options.inputs.lower()} if options.inputs else set(_INPUT_NAMES)
     if not any(input_names & set(arrays) for arrays in by_part.values()):
         if by_part:
             raise UsageError(
                 f"{path} has arrays named for a part, but no inputs such as x_train; for one x, save `split`"
             )
-        return from_arrays(whole, str(path), task, labelled)
+        return from_arrays(whole, str(path), options, labelled)
     parts = sorted(by_part)
-    names = {part: f"{path} ({('train', 'valid', 'test')[part]})" for part in parts}
-    return examples.joined([from_arrays(by_part[part], names[part], task, labelled) for part in parts], parts)
+    names = {part: f"{path} ({SPLITS[part]})" for part in parts}
+    return examples.joined([from_arrays(by_part[part], names[part], options, labelled) for part in parts], parts)
 
 
 def _arrays(path: Path) -> dict[str, Any]:
@@ -63,7 +60,7 @@ def _arrays(path: Path) -> dict[str, Any]:
     raise UsageError(f"{path} unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
 
 
-def from_arrays(arrays: Mapping[str, Any], origin: str, task: SequenceTask, labelled: bool) -> Examples:
+def from_arrays(arrays: Mapping[str, Any], origin: str, options: SequenceOptions, labelled: bool) -> Examples:
     def named(given: str | None, usual: tuple[str, ...], flag: str) -> Any:
         found = [name for name in ([given.lower()] if given else usual) if name in arrays]
         if len(found) != 1:
@@ -78,15 +75,15 @@ def from_arrays(arrays: Mapping[str, Any], origin: str, task: SequenceTask, labe
             raise UsageError(f"{origin}: {name} has the shape {array.shape}, and should have one entry a sequence")
         return label_names(array)
 
-    inputs = _inputs(x := named(task.inputs, _INPUT_NAMES, "inputs"), arrays.get("lengths"), origin)
+    inputs = _inputs(x := named(options.inputs, _INPUT_NAMES, "inputs"), arrays.get("lengths"), origin)
     if not labelled:
         return Examples(origin, inputs, None)
-    y = named(task.label, _LABEL_NAMES, "label")
+    y = named(options.label, _LABEL_NAMES, "label")
     if y.dtype.kind not in "iubSUf" or y.ndim == 0:
         raise UsageError(f"{origin}: the labels should be an array of whole numbers or strings, not {y.dtype}")
     labels = (
-        _transcripts(y, arrays.get("label_lengths"), len(inputs), origin, task)
-        if task.transcribes
+        _transcripts(y, arrays.get("label_lengths"), len(inputs), origin, options)
+        if options.transcribes
         else _classes(y, x, inputs, origin)
     )
     if (
@@ -94,13 +91,13 @@ def from_arrays(arrays: Mapping[str, Any], origin: str, task: SequenceTask, labe
         and not (np.isfinite(labels.values) & (labels.values == labels.values.round())).all()
     ):
         raise UsageError(f"{origin}: the labels should be classes, and some are not whole numbers")
-    split = task.split or ("split" if "split" in arrays else None)
+    split = options.split or ("split" if "split" in arrays else None)
     return Examples(
         origin,
         inputs,
         Ragged(label_names(labels.values), labels.lengths),
-        parts=examples.part_numbers(one_each(split, "split"), f"{origin}: {split}") if split else None,
-        groups=one_each(task.group, "group") if task.group else None,
+        parts=examples.split_numbers(one_each(split, "split"), f"{origin}: {split}") if split else None,
+        groups=one_each(options.group, "group") if options.group else None,
     )
 
 
@@ -157,10 +154,12 @@ def _classes(y: Shaped[np.ndarray, "..."], x: Shaped[np.ndarray, "..."], inputs:
     raise UsageError(f"{origin}: labels of the shape {y.shape} do not fit {len(inputs):,} sequences; {remedy}")
 
 
-def _transcripts(y: Shaped[np.ndarray, "..."], lengths: Any, count: int, origin: str, task: SequenceTask) -> Ragged:
+def _transcripts(
+    y: Shaped[np.ndarray, "..."], lengths: Any, count: int, origin: str, options: SequenceOptions
+) -> Ragged:
     if lengths is None:
         if y.shape == (count,) and y.dtype.kind in "SU":
-            return Ragged.of([examples.tokens(examples.as_text(text), task.unit, keep_form=True) for text in y])
+            return Ragged.of([examples.tokens(examples.as_text(text), options.unit, keep_form=True) for text in y])
         raise UsageError(f"{origin} should hold one string a sequence, or labels with `label_lengths` beside them")
     lengths = _lengths(lengths, "label_lengths", origin)
     if len(lengths) == count and y.shape == (lengths.sum(),):

@@ -5,8 +5,8 @@ import re
 import numpy as np
 from jaxtyping import Float
 
-from lstm_research.data.readers.options import SeriesSpelling
-from lstm_research.data.readers.table import Table
+from lstm_research.data.readers.options import SeriesOptions
+from lstm_research.data.readers.table import TableFile
 from lstm_research.errors import UsageError
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
@@ -24,29 +24,29 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(_pattern(".,"), cell, re.ASCII))
 
 
-def holds_numbers(table: Table, column: int) -> bool:
+def holds_numbers(table: TableFile, column: int) -> bool:
     """Judged by most of the first cells, so that a stray word does not hide the column."""
     cells = [cell for cell in table.sample(column, 200) if cell.lower() not in MISSING]
     return 2 * sum(bool(re.fullmatch(_pattern(".,", f".,{_SPACES}"), cell)) for cell in cells) > len(cells)
 
 
-def read_numbers(table: Table, column: int, spelling: SeriesSpelling) -> Float[np.ndarray, " rows"]:
+def read_numbers(table: TableFile, column: int, options: SeriesOptions) -> Float[np.ndarray, " rows"]:
     """NaN where a value is missing. Anything else that is not plainly a number is refused."""
-    decimal = "point" if table.separator is None else spelling.decimal or _decimal_mark(table, column)
+    decimal = "point" if table.separator is None else options.decimal or _decimal_mark(table, column)
     mark = _MARKS[decimal]
-    grouping = ".,".replace(mark, "") + _SPACES if spelling.decimal else ""
+    grouping = ".,".replace(mark, "") + _SPACES if options.decimal else ""
     # `translate` drops the characters for which it is given no replacement. Infinity marks a cell to refuse.
     values = table.select(
         f"CASE WHEN list_contains($missing, lower(c{column})) THEN 'nan'::DOUBLE "
         f"WHEN regexp_full_match(c{column}, $pattern) THEN "
         f"coalesce(TRY_CAST(translate(c{column}, $marks, $plain) AS DOUBLE), 'inf'::DOUBLE) "
         "ELSE 'inf'::DOUBLE END",
-        missing=[*MISSING, *(text.lower() for text in spelling.missing)],
+        missing=[*MISSING, *(text.lower() for text in options.missing)],
         pattern=_pattern(mark, grouping),
         marks=f"−{mark}{grouping}",
         plain="-.",
     )
-    marked = [float(text.replace("−", "-").replace(",", ".")) for text in spelling.missing if is_number(text)]
+    marked = [float(text.replace("−", "-").replace(",", ".")) for text in options.missing if is_number(text)]
     values = np.where(np.isin(values, marked), np.nan, values)
     if (unfit := np.abs(values) > LARGEST).any():
         row = unfit.argmax()
@@ -54,7 +54,7 @@ def read_numbers(table: Table, column: int, spelling: SeriesSpelling) -> Float[n
         grouped = re.fullmatch(_pattern(".,", f".,{_SPACES}"), cell) and not re.fullmatch(_pattern(mark), cell)
         remedy = (
             "if a mark groups thousands, name the decimal one: --task.decimal=point or --task.decimal=comma"
-            if grouped and not spelling.decimal
+            if grouped and not options.decimal
             else f"correct it, or if it means a missing value give --task.missing={cell!r:.40}"
         )
         fault = f"is past ±{LARGEST:g}" if re.fullmatch(_pattern(mark), cell, re.ASCII) else "is not a number"
@@ -62,7 +62,7 @@ def read_numbers(table: Table, column: int, spelling: SeriesSpelling) -> Float[n
     return values
 
 
-def _decimal_mark(table: Table, column: int) -> str:
+def _decimal_mark(table: TableFile, column: int) -> str:
     commas, points = (table.select(f"contains(c{column}, '{mark}')") for mark in ",.")
     decimal, marked = ("comma", commas) if commas.sum() > points.sum() else ("point", points)
     # Programs that write decimal commas separate fields with semicolons, so only there can a point group thousands.

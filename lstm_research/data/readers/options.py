@@ -1,7 +1,7 @@
 """The options that say how a file is spelt."""
 
 import csv
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
@@ -25,7 +25,7 @@ Name = Annotated[str | None, pydantic.BeforeValidator(lambda value: str(value) i
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": "\t"}
 
 
-class TextSpelling(Schema):
+class TextOptions(Schema):
     section = "task"
 
     encoding: str = option("utf-8", "The encoding of a text file, such as cp1252 or utf-16.", role="host")
@@ -37,7 +37,7 @@ class TextSpelling(Schema):
             raise UsageError(f"task.encoding={self.encoding} is not a text encoding") from None
 
 
-class TableSpelling(TextSpelling):
+class TableOptions(TextOptions):
     separator: str | None = option(
         None, "Between a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
     )
@@ -56,7 +56,30 @@ class TableSpelling(TextSpelling):
             raise UsageError(f"task.separator={self.separator!r} should be one character, `tab` or `space`")
 
 
-class SeriesSpelling(TableSpelling):
+class SequenceOptions(TableOptions):
+    """How to find labelled sequences in a table or an `.npz` file."""
+
+    transcribes: ClassVar[bool] = False
+    """Whether a label is itself a sequence, as a transcript is."""
+
+    inputs: Name = option(
+        None, "The array or column of inputs. Unset: found by a usual name, such as x or text.", role="host"
+    )
+    label: Name = option(
+        None, "The array or column of labels. Unset: found by a usual name, such as y or label.", role="host"
+    )
+    split: Name = option(
+        None, "An array or column that says train, valid or test. Unset: `split`, if present.", role="host"
+    )
+    group: Name = option(
+        None, "An array or column, such as the speaker, whose equal entries stay in one split.", role="host"
+    )
+    unit: Literal["word", "character"] = option("word", "Whether a text is cut into words or characters.", role="host")
+
+
+class SeriesOptions(TableOptions):
+    """How to read the times and the numbers of a table."""
+
     time: Names = option(
         (),
         "The column of dates or step numbers; several, such as `date,hour`, are joined. `rows`: there is none, and "
@@ -79,5 +102,5 @@ class SeriesSpelling(TableSpelling):
     )
 
 
-READING_OPTIONS = (*SeriesSpelling.model_fields, "inputs")
+READ_OPTIONS = (*SeriesOptions.model_fields, "inputs")
 """Those that may differ between the file that a run was trained on and one that it predicts on."""

@@ -10,8 +10,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from lstm_research.data.readers.numbers import holds_numbers, read_numbers
-from lstm_research.data.readers.options import SeriesSpelling
-from lstm_research.data.readers.table import MAX_CELLS, Table, open_table
+from lstm_research.data.readers.options import SeriesOptions
+from lstm_research.data.readers.table import MAX_CELLS, TableFile, open_table
 from lstm_research.data.readers.times import ROWS, Clock, read_steps, time_columns
 from lstm_research.errors import UsageError
 
@@ -20,7 +20,7 @@ _MOST_STEPS_A_ROW = 6
 
 
 @dataclass(frozen=True)
-class Series:
+class TimeSeries:
     """One or more series end to end, each from its first row to its last."""
 
     origin: str
@@ -44,22 +44,22 @@ class Series:
 
 def read_series(
     path: Path,
-    spelling: SeriesSpelling,
+    options: SeriesOptions,
     targets: Sequence[str],
     covariates: Sequence[str],
     series: str | None,
     targets_optional: bool = False,
-) -> Series:
+) -> TimeSeries:
     """With no `targets`, the one column of numbers is the target. Optional ones that are absent read as missing."""
     wanted = [*([] if targets_optional else targets), *covariates, *filter(None, [series])]
-    with open_table(path, spelling, [*wanted, *(name for name in spelling.time if name != ROWS)]) as table:
+    with open_table(path, options, [*wanted, *(name for name in options.time if name != ROWS)]) as table:
         inputs = [table.column(name, "covariates") for name in covariates]
         outputs = [
             table.column(name, "target") if table.find(name) or not targets_optional else None for name in targets
         ]
         key = [table.column(series, "series")] if series else []
         used = [*inputs, *key, *(column for column in outputs if column is not None)]
-        times = time_columns(table, spelling, used, several_series=bool(key))
+        times = time_columns(table, options, used, several_series=bool(key))
         if len({*used, *times}) < len(used) + len(times):
             raise UsageError(f"{path}: a column is named twice among task.target, covariates, series and time")
         if not targets:
@@ -71,7 +71,7 @@ def read_series(
             owners, spellings = pd.factorize(table.filled_texts(key[0]))
             distinct, which = np.unique([unicodedata.normalize("NFC", name) for name in spellings], return_inverse=True)
             owners, names = which[owners], distinct.tolist()
-        steps, clock = read_steps(table, times, spelling, owners)
+        steps, clock = read_steps(table, times, options, owners)
 
         spans = pd.Series(steps).groupby(owners).agg(["min", "max"])
         first, sizes = spans["min"].to_numpy(), (spans["max"] - spans["min"] + 1).to_numpy()
@@ -81,12 +81,12 @@ def read_series(
         rows = (bounds[:-1] - first)[owners] + steps
         for index, column in enumerate([*outputs, *inputs]):
             if column is not None:
-                values[rows, index] = read_numbers(table, column, spelling)
+                values[rows, index] = read_numbers(table, column, options)
     all_steps = np.arange(bounds[-1]) - np.repeat(bounds[:-1] - first, sizes)
-    return Series(str(path), values, list(targets), list(covariates), names, bounds, all_steps, clock)
+    return TimeSeries(str(path), values, list(targets), list(covariates), names, bounds, all_steps, clock)
 
 
-def _only_numbers(table: Table, used: Sequence[int]) -> int:
+def _only_numbers(table: TableFile, used: Sequence[int]) -> int:
     numeric = [column for column in range(len(table.names)) if column not in used and holds_numbers(table, column)]
     if len(numeric) != 1:
         raise UsageError(
@@ -96,7 +96,7 @@ def _only_numbers(table: Table, used: Sequence[int]) -> int:
     return numeric[0]
 
 
-def _check_size(table: Table, steps: Int[np.ndarray, " rows"], total: int, columns: int, clock: Clock) -> None:
+def _check_size(table: TableFile, steps: Int[np.ndarray, " rows"], total: int, columns: int, clock: Clock) -> None:
     if total > _MOST_STEPS_A_ROW * len(table):
         order = np.argsort(steps)
         before, after = order[np.diff(steps[order]).argmax() :][:2]

@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,14 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 from lstm_research.data.readers.dialect import MAX_LINE, Dialect, find_dialect
-from lstm_research.data.readers.options import TableSpelling
+from lstm_research.data.readers.options import TableOptions
 from lstm_research.data.readers.text_files import open_text
+from lstm_research.data.sources import existing_file
 from lstm_research.errors import UsageError
 
-MAX_COLUMNS, MAX_CELLS = 4096, 200_000_000
+MAX_COLUMNS = 4096
+MAX_CELLS = 200_000_000
+_MAX_BYTES_AS_ROWS = 2_000_000_000
 _HEADER_SEARCH_ROWS = 500
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".mat", ".gz", ".zip", ".pkl", ".h5")
@@ -36,11 +39,11 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-class Table:
+class TableFile:
     """The rows below the header that hold anything. Cells are trimmed text."""
 
-    def __init__(self, path: Path, spelling: TableSpelling, wanted: Sequence[str], scratch: Path) -> None:
-        self.path, self._spelling, self._copy = path, spelling, scratch / "table"
+    def __init__(self, path: Path, options: TableOptions, wanted: Sequence[str], scratch: Path) -> None:
+        self.path, self._options, self._copy = path, options, scratch / "table"
         self._db = _connect(scratch)
         self._dialect: Dialect | None = None
         self._first_record = 0
@@ -64,7 +67,7 @@ class Table:
     def header_is_guessed(self) -> bool:
         """Whether the first row was taken for a header with no column of numbers or dates to confirm it."""
         untyped = self._dialect is not None and not self._dialect.typed
-        return untyped and self.has_header and self._spelling.header is None
+        return untyped and self.has_header and self._options.header is None
 
     def select(self, expression: str, **parameters: Any) -> Shaped[np.ndarray, " rows"]:
         """An SQL expression of ours, for every row. Anything of the user's goes in as one of `parameters`."""
@@ -109,18 +112,29 @@ class Table:
         return f"{self.path}, {self.line(row)}{cell}"
 
     def line(self, row: int | np.integer) -> str:
-        """A row's place as an editor shows it. This reads the file again, so it is for messages only."""
-        record, dialect = int(self._records[row]), self._dialect
-        if dialect is None:
+        """Names a row as an editor shows it. This reads the file again, so it is only for messages."""
+        record = int(self._records[row])
+        if self._dialect is None:
             return f"row {record + 1}"
+        with contextlib.closing(self._record_lines(self._dialect)) as lines:
+            return f"line {next(itertools.islice(lines, record, None), self._dialect.skipped_lines + record + 1)}"
+
+    def numbered_rows(self) -> list[tuple[int, list[str]]]:
+        """Returns each row of a text table with its line number. Columns that are empty throughout are left out."""
+        assert self._dialect is not None
+        lines = list(self._record_lines(self._dialect))
+        columns = [self.texts(column) for column in range(len(self.names)) if self.sample(column, 1)]
+        return [(lines[record], cells) for record, *cells in zip(self._records, *columns, strict=True)]
+
+    def _record_lines(self, dialect: Dialect) -> Generator[int, None, None]:
+        """Yields the line on which each record ends. DuckDB does not keep line numbers."""
         csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
         with self._copy.open(encoding="utf-8", newline="\n") as file:
             lines = itertools.islice(file, dialect.skipped_lines, None)
             reader = csv.reader(
                 lines, delimiter=dialect.separator, quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE
             )
-            ends = (reader.line_num for fields in reader if fields or dialect.width == 1)
-            return f"line {dialect.skipped_lines + next(itertools.islice(ends, record, None), record + 1)}"
+            yield from (dialect.skipped_lines + reader.line_num for fields in reader if fields or dialect.width == 1)
 
     def row_after_gap(self) -> int | None:
         """The first row that follows a row of empty cells, which may stand for missing values."""
@@ -149,7 +163,7 @@ class Table:
 
     def _load_text(self, wanted: Sequence[str]) -> list[str]:
         lines, leading_blanks = self._copy_text()
-        self._dialect = dialect = find_dialect(self._db, self._copy, self._spelling, leading_blanks)
+        self._dialect = dialect = find_dialect(self._db, self._copy, self._options, leading_blanks)
         self._check_size(dialect.width, lines)
         self._store(
             "read_csv($file, auto_detect=false, header=false, comment='', delim=$separator, quote=$quote, "
@@ -166,7 +180,7 @@ class Table:
         if header is not None:
             self._first_record = header + 1
             return [name or str(column + 1) for column, name in enumerate(top[header])]
-        if dialect.skipped_lines > leading_blanks and self._spelling.skip_rows is None:
+        if dialect.skipped_lines > leading_blanks and self._options.skip_rows is None:
             raise UsageError(
                 f"{self.path}: line {dialect.skipped_lines + 1} has other fields than the lines above it, and is no "
                 f"header; if those are a title, give --task.skip_rows={dialect.skipped_lines} ({_LAYOUT_FLAGS})"
@@ -177,7 +191,7 @@ class Table:
         """Writes the file as UTF-8, line for line. Returns the number of lines, and of blank ones at the top."""
         count, first_filled = 0, None
         with (
-            open_text(self.path, self._spelling.encoding) as file,
+            open_text(self.path, self._options.encoding) as file,
             self._copy.open("w", encoding="utf-8", newline="\n") as copy,
         ):
             for count, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
@@ -185,7 +199,7 @@ class Table:
                     raise UsageError(f"{self.path}, line {count} is past the limit of {MAX_LINE:,} characters")
                 if "\0" in line:
                     raise UsageError(f"{self.path}, line {count} holds a NUL; remove it, or give --task.encoding")
-                if self._spelling.separator == "space":
+                if self._options.separator == "space":
                     line = "\t".join(line.split()) + "\n"
                 if line.isspace():
                     line = "\n"
@@ -197,7 +211,7 @@ class Table:
         return count, first_filled - 1
 
     def _header_record(self, top: list[tuple[str, ...]], wanted: Sequence[str], dialect: Dialect) -> int | None:
-        if self._spelling.header is False or not top:
+        if self._options.header is False or not top:
             return None
         # A spreadsheet pads a title with separators, which makes it a row to DuckDB.
         first = next((record for record, row in enumerate(top) if any(row[1:])), 0)
@@ -205,7 +219,7 @@ class Table:
             for record in (*range(first, len(top)), *range(first)):
                 if names <= set(map(folded, top[record])):
                     return record
-        if self._spelling.header:
+        if self._options.header:
             return first
         # DuckDB takes any first row of words for a header, but a name is no number, file or recurring label.
         named = [(column, cell) for column, cell in enumerate(top[first]) if cell]
@@ -227,17 +241,52 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
 
 
 @contextlib.contextmanager
-def open_table(path: Path, spelling: TableSpelling, wanted: Sequence[str] = ()) -> Iterator[Table]:
+def open_table(path: Path, options: TableOptions, wanted: Sequence[str] = ()) -> Iterator[TableFile]:
     """`wanted` are names that the header should hold."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"{path}: a table is read from CSV, TSV or Parquet; save it as one of those")
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            table = Table(path, spelling, wanted, Path(scratch))
+            table = TableFile(path, options, wanted, Path(scratch))
         except duckdb.Error as error:
             raise UsageError(_explanation(path, str(error).replace(str(Path(scratch, "table")), path.name))) from None
         with contextlib.closing(table):
             yield table
+
+
+def read_rows(path: str | Path) -> list[tuple[int, list[str]]]:
+    """Reads a UTF-8 table for a task of your own. Its separator is detected: a comma, semicolon, tab, bar or spaces.
+
+    Args:
+        path: The text file.
+
+    Returns:
+        The line number and the trimmed cells of each row, the header included. Empty rows and columns are left out.
+
+    Raises:
+        UsageError: If the file is not such a table, or its rows differ in width.
+
+    Example:
+        >>> with open("tracks.csv", "w") as file:
+        ...     print("frame;x", "", "1;0.5", sep="\\n", file=file)
+        >>> lr.read_rows("tracks.csv")
+        [(1, ['frame', 'x']), (3, ['1', '0.5'])]
+    """
+    file = existing_file(path, _MAX_BYTES_AS_ROWS, "the table")
+    if file.suffix.lower() in (*_PARQUET_SUFFIXES, *_OTHER_FORMATS):
+        raise UsageError(f"{path} should be a table in plain text; save it as CSV")
+
+    def read(separator: str | None) -> list[tuple[int, list[str]]]:
+        with open_table(file, TableOptions(separator=separator, header=False, skip_rows=0)) as table:
+            return table.numbered_rows()
+
+    try:
+        rows = read(None)
+        # DuckDB does not try spaces as the separator.
+        return rows if len(rows[0][1]) > 1 else read("space")
+    except UsageError as error:
+        # The remedies name the read options of the built-in tasks, which the caller's task does not have.
+        raise UsageError(re.sub(r"; [^;]*--task\.[^;]*$", "", str(error))) from None
 
 
 def _explanation(path: Path, error: str) -> str:

@@ -13,8 +13,8 @@ from jaxtyping import Float, Int, Shaped
 from pandas.tseries.api import guess_datetime_format
 
 from lstm_research.data.readers.numbers import holds_numbers, is_number, read_numbers
-from lstm_research.data.readers.options import SeriesSpelling
-from lstm_research.data.readers.table import Table, folded
+from lstm_research.data.readers.options import SeriesOptions
+from lstm_research.data.readers.table import TableFile, folded
 from lstm_research.errors import UsageError
 
 ROWS = "rows"
@@ -68,12 +68,12 @@ class Clock:
         return int(np.searchsorted(self.times(np.arange(steps)), time))
 
 
-def time_columns(table: Table, spelling: SeriesSpelling, used: Collection[int], several_series: bool) -> list[int]:
+def time_columns(table: TableFile, options: SeriesOptions, used: Collection[int], several_series: bool) -> list[int]:
     """Empty if each row is one step. `used` are the columns that have another role."""
-    if spelling.time == (ROWS,) and not table.find(ROWS):
+    if options.time == (ROWS,) and not table.find(ROWS):
         return []
-    if spelling.time:
-        return [table.column(name, "time") for name in spelling.time]
+    if options.time:
+        return [table.column(name, "time") for name in options.time]
     free = [column for column in range(len(table.names)) if column not in used and table.sample(column, 1)]
     dated = [column for column in free if _formats([c for c in table.sample(column, 3) if not is_number(c)])]
     found = dated or [column for column in free if folded(table.names[column]) in _USUAL_NAMES]
@@ -91,12 +91,12 @@ def time_columns(table: Table, spelling: SeriesSpelling, used: Collection[int], 
     return []
 
 
-def _counts_rows(table: Table, column: int) -> bool:
+def _counts_rows(table: TableFile, column: int) -> bool:
     """As the index that pandas or R writes does. It is the time, or says the same."""
     return bool((np.diff(table.select(f"coalesce(TRY_CAST(c{column} AS DOUBLE), 0)")) == 1).all())
 
 
-def _may_be_time(table: Table, column: int) -> bool:
+def _may_be_time(table: TableFile, column: int) -> bool:
     """Taking rows for steps beside such a column could close up its gaps, or run its series backwards."""
     if not holds_numbers(table, column):
         return any(re.search(r"\d", cell) for cell in table.sample(column))
@@ -107,7 +107,7 @@ def _may_be_time(table: Table, column: int) -> bool:
 
 
 def read_steps(
-    table: Table, columns: Sequence[int], spelling: SeriesSpelling, series: Int[np.ndarray, " rows"]
+    table: TableFile, columns: Sequence[int], options: SeriesOptions, series: Int[np.ndarray, " rows"]
 ) -> tuple[Int[np.ndarray, " rows"], Clock]:
     """Each row's step, counted from the earliest time in the table."""
     if not columns:
@@ -118,19 +118,19 @@ def read_steps(
             )
         return pd.Series(series).groupby(series).cumcount().to_numpy(), Clock("rows", 1, 1)
 
-    numeric = len(columns) == 1 and not spelling.date_format and holds_numbers(table, columns[0])
+    numeric = len(columns) == 1 and not options.date_format and holds_numbers(table, columns[0])
     if numeric and not all(re.fullmatch(r"(1[89]|2[01])\d\d[01]\d[0-3]\d", c) for c in table.sample(columns[0])):
-        times = read_numbers(table, columns[0], spelling)
+        times = read_numbers(table, columns[0], options)
         if np.isnan(times).any():
             raise UsageError(f"{table.place(np.isnan(times).argmax(), columns[0])} has no time; fill it in")
         unit: Any = "units"
         start = float(times.min())
         times = times - start
     else:
-        dates = _read_dates(table, columns, spelling.date_format)
+        dates = _read_dates(table, columns, options.date_format)
         start, (unit, times) = dates.min(), _on_calendar(dates)
     intervals = _intervals(table, columns[0], times, series)
-    if spelling.close_gaps:
+    if options.close_gaps:
         return np.unique(times, return_inverse=True)[1], Clock("rows", 1, 1)
     steps, step = _evenly_spaced(table, columns[0], times, float(np.quantile(intervals, 0.5, method="lower")))
     return steps, Clock(unit, step, start)
@@ -145,7 +145,7 @@ def _on_calendar(dates: pd.DatetimeIndex) -> tuple[str, Float[np.ndarray, " rows
 
 
 def _intervals(
-    table: Table, column: int, times: Float[np.ndarray, " rows"], series: Int[np.ndarray, " rows"]
+    table: TableFile, column: int, times: Float[np.ndarray, " rows"], series: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, " intervals"]:
     """Between neighbours in a series."""
     order = np.lexsort((times, series))
@@ -162,7 +162,7 @@ def _intervals(
 
 
 def _evenly_spaced(
-    table: Table, column: int, times: Float[np.ndarray, " rows"], step: float
+    table: TableFile, column: int, times: Float[np.ndarray, " rows"], step: float
 ) -> tuple[Int[np.ndarray, " rows"], float]:
     distinct, which = np.unique(times, return_inverse=True)
     # Counting gap by gap keeps the rounding of the written times from adding up.
@@ -192,7 +192,7 @@ def _formats(cells: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(["ISO8601"] * bool(_parse(cells, "ISO8601").notna().any()) + formats))
 
 
-def _read_dates(table: Table, columns: Sequence[int], date_format: str | None) -> pd.DatetimeIndex:
+def _read_dates(table: TableFile, columns: Sequence[int], date_format: str | None) -> pd.DatetimeIndex:
     texts = functools.reduce(lambda left, right: left + " " + right, map(table.filled_texts, columns))
     formats = [date_format] if date_format else _formats(texts[np.linspace(0, len(texts) - 1, 24, dtype=int)].tolist())
     readings = {}
@@ -208,7 +208,7 @@ def _read_dates(table: Table, columns: Sequence[int], date_format: str | None) -
         row = min((dates.isna() for dates in readings.values()), key=np.sum, default=np.ones(1)).argmax()
         raise UsageError(
             f"{table.place(row, columns[0])}: {texts[row]!r:.40} is not a date{' like the others' * bool(readings)}; "
-            "correct or delete the row, or give its spelling, as in --task.date_format='%d/%m/%y %H:%M'"
+            "correct or delete the row, or give its format, as in --task.date_format='%d/%m/%y %H:%M'"
         )
     (name, dates), *others = whole.items()
     for other, differently in others:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lstm_research.config.model import Signature
+from lstm_research.data.vocabulary import Vocabulary
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jnp, optax
 from lstm_research.records.run import Metric
-from lstm_research.tasks.files.sequences import Labelling, SequenceTask, positions
+from lstm_research.tasks.files.sequences import Labelling, SequenceTask
 from lstm_research.tasks.task import Batch, Data, Sums, register_task
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Classify(SequenceTask):
         assert examples.labels is not None
         if _per_frame(examples):
             commonest = [Counter(labels).most_common(1)[0][0] for labels in examples.labels]
-            return positions(np.array(commonest, object), sorted(set(commonest)))
+            return Vocabulary(sorted(set(commonest)), first=0).encode(commonest)
         counts = Counter(examples.labels.values)
         rarest, count = counts.most_common()[-1]
         if count < FEWEST_OF_A_CLASS and examples.parts is None:
@@ -48,7 +49,7 @@ class Classify(SequenceTask):
                 f"{count} of the {FEWEST_OF_A_CLASS} times needed to train, validate and test; correct or delete it, "
                 "or name another --task.label"
             )
-        return positions(examples.labels.values, sorted(counts))
+        return Vocabulary(sorted(counts), first=0).encode(examples.labels.values)
 
     def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
         labels = examples.labels
@@ -56,7 +57,7 @@ class Classify(SequenceTask):
         if _per_frame(examples) and self.stack > 1:
             raise UsageError("task.stack would join frames that have labels of their own")
         names = sorted(set(labels.where(parts == 0).values), key=_numbers_first)
-        encoded = dataclasses.replace(labels, values=positions(labels.values, names))
+        encoded = dataclasses.replace(labels, values=Vocabulary(names, first=0).encode(labels.values))
         if (unseen := (encoded.values < 0) & np.repeat(parts > 0, labels.lengths)).any():
             raise UsageError(
                 f"{examples.origin}: the label {labels.values[unseen.argmax()]!r:.40} is held out and never occurs in "

@@ -10,10 +10,12 @@ import numpy as np
 
 from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
+from lstm_research.data.split_names import SPLITS
+from lstm_research.data.vocabulary import Vocabulary
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp, optax
 from lstm_research.records.run import Metric
-from lstm_research.tasks.files.sequences import Labelling, SequenceTask, positions
+from lstm_research.tasks.files.sequences import Labelling, SequenceTask
 from lstm_research.tasks.showing import symbol_label
 from lstm_research.tasks.task import Batch, Data, Sums, register_task
 
@@ -45,11 +47,11 @@ class CTC(SequenceTask):
     def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
         labels = examples.labels
         assert labels is not None
-        for number, name in enumerate(("train", "valid", "test")):
+        for number, name in enumerate(SPLITS):
             if not labels.lengths[parts == number].any():
                 raise UsageError(f"{examples.origin}: every transcript of the {name} part is empty")
         names = sorted(set(labels.where(parts == 0).values))
-        encoded = dataclasses.replace(labels, values=2 + positions(labels.values, names))
+        encoded = dataclasses.replace(labels, values=Vocabulary(names, first=UNKNOWN + 1).encode(labels.values))
         # A blank must part equal neighbours.
         needed = labels.lengths + np.array([(steps[1:] == steps[:-1]).sum() for steps in encoded])
         if (short := inputs.lengths < needed).any():

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from lstm_research.config.schema import option
-from lstm_research.data import sources
-from lstm_research.data.readers.options import TextSpelling
+from lstm_research.data import catalogue, sources
+from lstm_research.data.readers.options import TextOptions
 from lstm_research.errors import UsageError
 from lstm_research.tasks.task import Task
 
-PARTS = ("train", "valid", "test")
 
-
-class FileTask(TextSpelling, Task):
+class FileTask(TextOptions, Task):
     """Registered under a public data set's name, a subclass reads that set unless it is given a path."""
 
     max_bytes: ClassVar[int] = 2_000_000_000
@@ -39,12 +37,10 @@ class FileTask(TextSpelling, Task):
     @contextlib.contextmanager
     def files(self) -> Iterator[list[Path]]:
         """The data file and, for a public set that has one, its test file."""
-        from lstm_research.data import catalogue as public
-
         if self.path is not None:
             yield [sources.existing_file(self.path, self.max_bytes)]
-        elif self.name in public.DATA_SETS:
-            with public.files(self.name) as paths:
+        elif self.name in catalogue.DATA_SETS:
+            with catalogue.files(self.name) as paths:
                 yield paths
         else:
             raise UsageError(f"{self.name} needs a file; give --task.path")

@@ -10,19 +10,21 @@ import numpy as np
 from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
 from lstm_research.data import sources
-from lstm_research.data.readers.options import Name, Names, SeriesSpelling
+from lstm_research.data.readers.options import Name, Names, SeriesOptions
 from lstm_research.data.scaling import fit_scales
+from lstm_research.data.split_names import SPLITS
 from lstm_research.errors import UsageError
 from lstm_research.records.run import Metric
-from lstm_research.tasks.files.file_task import PARTS, FileTask
-from lstm_research.tasks.files.forecast_windows import Windows, error_metrics, error_sums
+from lstm_research.tasks.files.file_task import FileTask
+from lstm_research.tasks.files.forecast_baselines import baseline_scores
+from lstm_research.tasks.files.forecast_windows import Windows, WindowSpec, error_metrics, error_sums
 from lstm_research.tasks.showing import joined, measurement_label
 from lstm_research.tasks.task import Batch, Data, Split, Sums, register_task
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-    from lstm_research.data.readers.series import Series
+    from lstm_research.data.readers.series import TimeSeries
 
 MAX_OUTPUTS = 1_000_000
 _SINE_STEPS, _SINE_NOISE = 5000, 0.1
@@ -43,7 +45,7 @@ _SINES = {24: 1.0, 67.3: 0.7, 9.7: 0.4}
     horizon=24,
     centre=True,
 )
-class Forecast(SeriesSpelling, FileTask):
+class Forecast(SeriesOptions, FileTask):
     """The model reads a window and gives every step of the horizon at once.
 
     The parts follow each other in time, at the same moments for every series. A window belongs to the part that
@@ -52,6 +54,7 @@ class Forecast(SeriesSpelling, FileTask):
     """
 
     metric = Metric(name="rmse", label="RMSE")
+    prediction_kind = "forecasts"
 
     target: Names = option((), "The columns to forecast. Unset: the one column of numbers.", role="host")
     covariates: Names = option((), "Other columns that the model reads, up to the window's last step.", role="host")
@@ -77,9 +80,8 @@ class Forecast(SeriesSpelling, FileTask):
         return self.autoregressive and self.horizon > 0
 
     @property
-    def ahead(self) -> Int[np.ndarray, " ahead"]:
-        """The predicted steps, counted from a window's last."""
-        return np.arange(min(1, self.horizon), self.horizon + 1)
+    def spec(self) -> WindowSpec:
+        return WindowSpec(self.window, self.horizon, self.centre)
 
     def check(self) -> None:
         super().check()
@@ -89,10 +91,8 @@ class Forecast(SeriesSpelling, FileTask):
             raise UsageError("task.centre needs the targets' past: a horizon above 0, and task.autoregressive")
 
     def load(self) -> Data:
-        from lstm_research.tasks.files.forecast_baselines import baseline_scores
-
         series, checksum = self._read()
-        outputs = len(self.ahead) * len(series.targets)
+        outputs = len(self.spec.ahead) * len(series.targets)
         if outputs > MAX_OUTPUTS:
             raise UsageError(f"task.horizon makes {outputs:,} outputs, and the limit is {MAX_OUTPUTS:,}")
         cuts = self._cuts(series)
@@ -100,8 +100,8 @@ class Forecast(SeriesSpelling, FileTask):
         scales = self._scales(series, cuts[0])
         windows = Windows.of(series, scales, self.reads_targets)
         deviations = np.array([scale["deviation"][: len(series.targets)] for scale in scales])
-        held_out: dict[Any, Any] = {part: windows.scored_at(self, origins[part], deviations) for part in PARTS}
-        baselines = baseline_scores(self, held_out, self._season(series, origins["test"]))
+        held_out: dict[Any, Any] = {part: windows.scored_at(self.spec, origins[part], deviations) for part in SPLITS}
+        baselines = baseline_scores(self.spec, held_out, self._season(series, origins["test"]))
         starts = series.clock.times(np.array([0, *cuts]))
         return Data(
             Signature(
@@ -124,14 +124,14 @@ class Forecast(SeriesSpelling, FileTask):
                 "interval": series.clock.interval,
                 "parts": {
                     part: {"from": str(start), "windows": len(origins[part])}
-                    for part, start in zip(PARTS, starts, strict=True)
+                    for part, start in zip(SPLITS, starts, strict=True)
                 },
             },
         )
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> Batch:
         windows, origins = train
-        return windows.cut(self, origins[rows])
+        return windows.cut(self.spec, origins[rows])
 
     def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
         return data.held_out[split].batches()
@@ -156,11 +156,11 @@ class Forecast(SeriesSpelling, FileTask):
     def target_labels(self, data: Data, example: Batch) -> list[str]:
         """The whole horizon stands at the window's last step."""
         windows, (origin,) = data.train[0], example.targets["origin"]
-        values = np.where(example.scored[0], windows.targets[origin + self.ahead], np.nan)
+        values = np.where(example.scored[0], windows.targets[origin + self.spec.ahead], np.nan)
         horizon = joined([measurement_label(step, *_scales_at(data, origin)) for step in values], " ")
         return self.label_scored(data, example, lambda step: horizon)
 
-    def _read(self) -> tuple[Series, str]:
+    def _read(self) -> tuple[TimeSeries, str]:
         from lstm_research.data.readers.series import read_series
 
         if self.path is None and self.name == "forecast" and not (self.target or self.covariates or self.series):
@@ -168,7 +168,7 @@ class Forecast(SeriesSpelling, FileTask):
         with self.files() as (path,):
             return read_series(path, self, self.target, self.covariates, self.series), sources.checksum(path)
 
-    def _cuts(self, series: Series) -> tuple[int, int]:
+    def _cuts(self, series: TimeSeries) -> tuple[int, int]:
         steps = int(series.steps.max()) + 1
         valid, test = self.cuts(steps)
         if self.test_from is not None:
@@ -179,9 +179,9 @@ class Forecast(SeriesSpelling, FileTask):
             valid = series.clock.first_step_from(self.valid_from, steps, "valid_from")
         return valid, test
 
-    def _origins(self, series: Series, cuts: tuple[int, int]) -> dict[str, Int[np.ndarray, " windows"]]:
+    def _origins(self, series: TimeSeries, cuts: tuple[int, int]) -> dict[str, Int[np.ndarray, " windows"]]:
         """The last row of each window that has something to predict, by part."""
-        owners, (first, last) = series.owners, self.ahead[[0, -1]]
+        owners, (first, last) = series.owners, self.spec.ahead[[0, -1]]
         rows = np.arange(len(owners), dtype=np.int32)
         rows = rows[(rows - self.window + 1 >= series.bounds[owners]) & (rows + last < series.bounds[owners + 1])]
         known = np.concatenate([[0], (~np.isnan(series.values[:, : len(series.targets)])).any(1).cumsum()])
@@ -189,9 +189,9 @@ class Forecast(SeriesSpelling, FileTask):
             raise UsageError(f"{series.origin}: {', '.join(map(repr, series.targets))} has no values")
         rows = rows[known[rows + last + 1] > known[rows + first]]
         begins, ends = (np.searchsorted(cuts, series.steps[rows + ahead], "right") for ahead in (first, last))
-        origins = {part: rows[(begins == index) & (ends == index)] for index, part in enumerate(PARTS)}
+        origins = {part: rows[(begins == index) & (ends == index)] for index, part in enumerate(SPLITS)}
 
-        for part, size in zip(PARTS, np.diff([0, *cuts, series.steps.max() + 1]), strict=True):
+        for part, size in zip(SPLITS, np.diff([0, *cuts, series.steps.max() + 1]), strict=True):
             if not len(origins[part]):
                 raise UsageError(
                     f"{series.origin}: the {part} part has {max(size, 0):,} steps, and no known target for "
@@ -205,7 +205,7 @@ class Forecast(SeriesSpelling, FileTask):
             )
         return origins
 
-    def _scales(self, series: Series, valid_start: int) -> list[dict[str, list[float]]]:
+    def _scales(self, series: TimeSeries, valid_start: int) -> list[dict[str, list[float]]]:
         scales = []
         for name, start, end in zip(series.names, series.bounds, series.bounds[1:], strict=False):
             seen = series.values[start:end][series.steps[start:end] < valid_start]
@@ -216,7 +216,7 @@ class Forecast(SeriesSpelling, FileTask):
             scales.append(fit_scales(seen))
         return scales
 
-    def _season(self, series: Series, origins: Int[np.ndarray, " windows"]) -> int | None:
+    def _season(self, series: TimeSeries, origins: Int[np.ndarray, " windows"]) -> int | None:
         season, history = self.season or series.clock.season, (origins - series.bounds[series.owners[origins]]).min()
         if self.season and self.season > history:
             raise UsageError(f"task.season={self.season}, and only {history:,} steps come before the test part")
@@ -245,12 +245,12 @@ def _scales_at(data: Data, row: int) -> tuple[list[float], list[float]]:
     return scales["mean"], scales["deviation"]
 
 
-def _noisy_sines() -> Series:
-    from lstm_research.data.readers.series import Series
+def _noisy_sines() -> TimeSeries:
+    from lstm_research.data.readers.series import TimeSeries
     from lstm_research.data.readers.times import Clock
 
     steps = np.arange(_SINE_STEPS)
     signal = sum(amplitude * np.sin(2 * np.pi * steps / period) for period, amplitude in _SINES.items())
     values = signal + np.random.default_rng(0).normal(0, _SINE_NOISE, len(steps))
     bounds = np.array([0, len(steps)])
-    return Series("the sum of sines", values[:, None], ["value"], [], [""], bounds, steps, Clock("rows", 1, 1))
+    return TimeSeries("the sum of sines", values[:, None], ["value"], [], [""], bounds, steps, Clock("rows", 1, 1))

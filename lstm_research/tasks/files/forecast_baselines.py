@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lstm_research.tasks.files.forecast_windows import Part, error_metrics, error_sums
+from lstm_research.tasks.files.forecast_windows import SplitWindows, WindowSpec, error_metrics, error_sums
 from lstm_research.tasks.task import Batch
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float
-
-    from lstm_research.tasks.files.forecast import Forecast
 
     Forecaster = Callable[[Batch], Float[np.ndarray, "batch *outputs"]]
 
@@ -23,12 +21,14 @@ RIDGE_FEATURES, RIDGE_VALUES = 2048, 20_000_000
 _REFITS = 30
 
 
-def baseline_scores(task: Forecast, parts: Mapping[str, Part], season: int | None) -> dict[str, dict[str, float]]:
+def baseline_scores(
+    spec: WindowSpec, parts: Mapping[str, SplitWindows], season: int | None
+) -> dict[str, dict[str, float]]:
     """Test scores of `mean`, `naive`, `seasonal naive` (if there is a season) and `ridge`."""
-    windows, ahead = parts["test"].windows, task.ahead
+    windows, ahead = parts["test"].windows, spec.ahead
 
     def mean(batch: Batch) -> Any:
-        return np.broadcast_to(-windows.level(task, batch.targets["origin"]), batch.scored.shape)
+        return np.broadcast_to(-windows.level(spec, batch.targets["origin"]), batch.scored.shape)
 
     def repeating(period: int) -> Forecaster:
         """The latest value at the same point of the cycle that is known when the forecast is made."""
@@ -36,7 +36,7 @@ def baseline_scores(task: Forecast, parts: Mapping[str, Part], season: int | Non
 
         def forecast(batch: Batch) -> Any:
             origins = batch.targets["origin"]
-            return windows.targets[origins[:, None] + back[None]] - windows.level(task, origins)
+            return windows.targets[origins[:, None] + back[None]] - windows.level(spec, origins)
 
         return forecast
 
@@ -46,7 +46,7 @@ def baseline_scores(task: Forecast, parts: Mapping[str, Part], season: int | Non
     return dict(zip(forecasters, _scores(list(forecasters.values()), parts["test"]), strict=True))
 
 
-def _scores(forecasters: list[Any], part: Part) -> list[dict[str, float]]:
+def _scores(forecasters: list[Any], part: SplitWindows) -> list[dict[str, float]]:
     totals: list[dict[str, Any]] = [{} for _ in forecasters]
     for batch in part.batches():
         for total, forecast in zip(totals, forecasters, strict=True):
@@ -56,11 +56,11 @@ def _scores(forecasters: list[Any], part: Part) -> list[dict[str, float]]:
     return [{name: float(score) for name, score in error_metrics(total, part.units).items()} for total in totals]
 
 
-def _ridge(train: Part, valid: Part) -> Forecaster | None:
+def _ridge(train: SplitWindows, valid: SplitWindows) -> Forecaster | None:
     """A linear map from the window's values to the horizon, with the penalty that validation prefers."""
-    task, windows = train.task, train.windows
-    columns, outputs = windows.inputs.shape[1] // 2, len(task.ahead) * windows.targets.shape[1]
-    steps = min(task.window, max(1, RIDGE_FEATURES // columns))
+    spec, windows = train.spec, train.windows
+    columns, outputs = windows.inputs.shape[1] // 2, len(spec.ahead) * windows.targets.shape[1]
+    steps = min(spec.window, max(1, RIDGE_FEATURES // columns))
     if steps * columns * outputs > RIDGE_VALUES:
         return None
 
@@ -70,9 +70,9 @@ def _ridge(train: Part, valid: Part) -> Forecaster | None:
     origins = train.origins[:: -(-len(train.origins) * (steps * columns + outputs) // RIDGE_VALUES)]
     x = np.empty((len(origins), steps * columns))
     y, known = np.empty((len(origins), outputs)), np.empty((len(origins), outputs), bool)
-    for start in range(0, len(origins), size := windows.batch_size(task)):
+    for start in range(0, len(origins), size := windows.batch_size(spec)):
         rows = slice(start, start + size)
-        batch = windows.cut(task, origins[rows])
+        batch = windows.cut(spec, origins[rows])
         x[rows], y[rows], known[rows] = (
             features(batch),
             batch.targets["value"].reshape(-1, outputs),

@@ -9,16 +9,29 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from lstm_research.data.batching import batch_rows
 from lstm_research.tasks.task import Batch, Sums
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
 
-    from lstm_research.data.readers.series import Series
-    from lstm_research.tasks.files.forecast import Forecast
+    from lstm_research.data.readers.series import TimeSeries
 
 _MOST_WINDOWS, _STEPS_PER_BATCH, _VALUES_PER_BATCH = 256, 2**16, 2**22
 _BITS_PER_MAGNITUDE = 16
+
+
+class WindowSpec(NamedTuple):
+    """The options of a forecast that say how a window is cut."""
+
+    window: int
+    horizon: int
+    centre: bool
+
+    @property
+    def ahead(self) -> Int[np.ndarray, " ahead"]:
+        """The predicted steps, counted from the last step of a window."""
+        return np.arange(min(1, self.horizon), self.horizon + 1)
 
 
 class Windows(NamedTuple):
@@ -32,7 +45,7 @@ class Windows(NamedTuple):
     owners: Int[np.ndarray, " rows"]
 
     @classmethod
-    def of(cls, series: Series, scales: Sequence[Mapping[str, list[float]]], reads_targets: bool) -> Self:
+    def of(cls, series: TimeSeries, scales: Sequence[Mapping[str, list[float]]], reads_targets: bool) -> Self:
         owners, targets = series.owners, len(series.targets)
         mean, deviation = (np.array([scale[name] for scale in scales]) for name in ("mean", "deviation"))
         known, filled = ~np.isnan(series.values), np.empty(series.values.shape, np.float32)
@@ -46,34 +59,34 @@ class Windows(NamedTuple):
         inputs = np.concatenate([filled[:, read], ~known[:, read]], axis=1)
         return cls(inputs, filled[:, :targets], known[:, :targets], owners)
 
-    def level(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Float[np.ndarray, "batch 1 targets"]:
+    def level(self, spec: WindowSpec, origins: Int[np.ndarray, " batch"]) -> Float[np.ndarray, "batch 1 targets"]:
         """What a window's targets are measured from."""
-        return self.targets[origins][:, None] * np.float32(task.centre)
+        return self.targets[origins][:, None] * np.float32(spec.centre)
 
-    def read(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Float[Any, "batch window features"]:
-        inputs = self.inputs[origins[:, None] + np.arange(1 - task.window, 1)[None]]
-        if not task.centre:
+    def read(self, spec: WindowSpec, origins: Int[np.ndarray, " batch"]) -> Float[Any, "batch window features"]:
+        inputs = self.inputs[origins[:, None] + np.arange(1 - spec.window, 1)[None]]
+        if not spec.centre:
             return inputs
         is_target = np.arange(inputs.shape[2]) < self.targets.shape[1]
         return inputs - inputs[:, -1:] * is_target[None, None]
 
-    def cut(self, task: Forecast, origins: Int[np.ndarray, " batch"]) -> Batch:
-        rows = origins[:, None] + task.ahead[None]
-        targets = {"value": self.targets[rows] - self.level(task, origins)}
-        lengths: Any = np.full(len(origins), task.window, np.int32)
-        return Batch(self.read(task, origins), lengths, targets, self.known[rows])
+    def cut(self, spec: WindowSpec, origins: Int[np.ndarray, " batch"]) -> Batch:
+        rows = origins[:, None] + spec.ahead[None]
+        targets = {"value": self.targets[rows] - self.level(spec, origins)}
+        lengths: Any = np.full(len(origins), spec.window, np.int32)
+        return Batch(self.read(spec, origins), lengths, targets, self.known[rows])
 
-    def batch_size(self, task: Forecast) -> int:
-        values = task.window * self.inputs.shape[1] + len(task.ahead) * self.targets.shape[1]
-        return max(1, min(_MOST_WINDOWS, _STEPS_PER_BATCH // task.window, _VALUES_PER_BATCH // values))
+    def batch_size(self, spec: WindowSpec) -> int:
+        values = spec.window * self.inputs.shape[1] + len(spec.ahead) * self.targets.shape[1]
+        return max(1, min(_MOST_WINDOWS, _STEPS_PER_BATCH // spec.window, _VALUES_PER_BATCH // values))
 
     def scored_at(
-        self, task: Forecast, origins: Int[np.ndarray, " windows"], deviations: Float[np.ndarray, "series targets"]
-    ) -> Part:
+        self, spec: WindowSpec, origins: Int[np.ndarray, " windows"], deviations: Float[np.ndarray, "series targets"]
+    ) -> SplitWindows:
         """Finds what each squared error weighs in the mean over series and targets of 1 − NSE."""
         uses = np.zeros(len(self.owners) + 1)
-        uses[origins + task.ahead[0]] += 1
-        uses[origins + task.ahead[-1] + 1] -= 1
+        uses[origins + spec.ahead[0]] += 1
+        uses[origins + spec.ahead[-1] + 1] -= 1
         uses = uses.cumsum()[:-1]
         variation = np.zeros(deviations.shape)
         for column in range(self.targets.shape[1]):
@@ -85,7 +98,7 @@ class Windows(NamedTuple):
         # A series that is constant in this part has no efficiency.
         varies = variation > 1e-12
         weights = np.divide(1, variation * varies.sum(), out=np.zeros_like(variation), where=varies)
-        return Part(task, self, origins, weights.astype(np.float32), *_by_magnitude(deviations))
+        return SplitWindows(spec, self, origins, weights.astype(np.float32), *_by_magnitude(deviations))
 
 
 def _by_magnitude(
@@ -105,10 +118,10 @@ def _by_magnitude(
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitWindows:
     """The windows of one part, with what their scores need."""
 
-    task: Forecast
+    spec: WindowSpec
     windows: Windows
     origins: Int[np.ndarray, " windows"]
     efficiency_weights: Float[np.ndarray, "series targets"]
@@ -118,16 +131,14 @@ class Part:
 
     def batches(self) -> Iterator[Batch]:
         """All of one shape. Rows of length 0 fill the last."""
-        size = self.windows.batch_size(self.task)
-        for start in range(0, len(self.origins), size):
-            origins = np.resize(self.origins[start : start + size], size)
-            batch, owners = self.windows.cut(self.task, origins), self.windows.owners[origins]
+        for rows, real in batch_rows(len(self.origins), self.windows.batch_size(self.spec)):
+            origins = self.origins[rows]
+            batch, owners = self.windows.cut(self.spec, origins), self.windows.owners[origins]
             targets = batch.targets | {
                 "origin": origins,
                 "factor": self.factors[owners],
                 "efficiency_weight": self.efficiency_weights[owners][:, None],
             }
-            real = np.arange(start, start + size) < len(self.origins)
             yield batch._replace(
                 lengths=batch.lengths * real, targets=targets, scored=batch.scored & real[:, None, None]
             )

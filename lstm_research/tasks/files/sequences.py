@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
 from lstm_research.data import sources
-from lstm_research.data.readers.options import Name, TableSpelling
+from lstm_research.data.batching import batch_rows, length_buckets
+from lstm_research.data.readers.options import SequenceOptions, TableOptions
 from lstm_research.data.scaling import fit_scales, rounded_features, standardised
+from lstm_research.data.split_names import SPLITS, TEST, TRAIN
+from lstm_research.data.vocabulary import Vocabulary
 from lstm_research.errors import UsageError
-from lstm_research.tasks.files.file_task import PARTS, FileTask
+from lstm_research.tasks.files.file_task import FileTask
 from lstm_research.tasks.showing import UNKNOWN_SYMBOL, measurement_label, symbol_label
 from lstm_research.tasks.task import Batch, Data, Split
 
@@ -41,26 +43,14 @@ class Labelling:
     """Whether the network gives an output at every step."""
 
 
-class SequenceTask(TableSpelling, FileTask):
-    transcribes: ClassVar[bool] = False
-    """Whether a label is a sequence of its own."""
+class SequenceTask(SequenceOptions, FileTask):
+    """A subclass decides what the labels mean: how they are numbered, batched and scored."""
+
+    prediction_kind = "labels"
     max_bytes = 4_000_000_000
 
     test_path: str | None = option(None, "A file of test sequences. Unset: they are drawn from `path`.", role="host")
-    inputs: Name = option(
-        None, "The array or column of inputs. Unset: found by a usual name, such as x or text.", role="host"
-    )
-    label: Name = option(
-        None, "The array or column of labels. Unset: found by a usual name, such as y or label.", role="host"
-    )
-    split: Name = option(
-        None, "An array or column that says train, valid or test. Unset: `split`, if present.", role="host"
-    )
-    group: Name = option(
-        None, "An array or column, such as the speaker, whose equal entries stay in one part.", role="host"
-    )
     split_seed: int = option(0, "Draws the parts. They are the same for every run's seed.", role="host", ge=0)
-    unit: Literal["word", "character"] = option("word", "The steps that a text is cut into.", role="host")
     min_count: int = option(2, "Input symbols that are rarer than this in training read as unknown.", role="host", ge=1)
     vocabulary: int = option(20_000, "The most input symbols to keep, by frequency.", role="host", ge=1, le=1_000_000)
     stack: int = option(
@@ -96,15 +86,22 @@ class SequenceTask(TableSpelling, FileTask):
             raise UsageError(f"{path}: a .ts file has one class a sequence, and no named arrays or columns")
         return uea.read_ts(path, self.encoding, labelled)
 
-    def load(self) -> Data:
-        from lstm_research.data.splits import assign_parts
+    def draw_splits(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
+        """Returns the number of each sequence's split."""
+        from lstm_research.data.splits import assign_splits
 
+        strata = self.strata(examples)
+        return assign_splits(
+            examples, strata, valid_share=self.valid_share, test_share=self.test_share, seed=self.split_seed
+        )
+
+    def load(self) -> Data:
         if self.path and Path(self.path).suffix.lower() in (".npz", ".ts"):
-            for name in TableSpelling.model_fields.keys() - {"encoding"}:
+            for name in TableOptions.model_fields.keys() - {"encoding"}:
                 if getattr(self, name) is not None:
                     raise UsageError(f"task.{name} applies to tables, and {self.path} is not one")
         examples, checksum = self._read_all()
-        numbers = assign_parts(examples, self.strata(examples), self)
+        numbers = self.draw_splits(examples)
         preprocessing = {"form": examples.form, **self._fit(examples.inputs.where(numbers == 0))}
         inputs = self.encode(examples, preprocessing)
         labelling = self.labelling(examples, inputs, numbers)
@@ -112,7 +109,7 @@ class SequenceTask(TableSpelling, FileTask):
             raise UsageError(f"{examples.origin} has {len(labelling.names):,} labels, and the limit is {MAX_CLASSES:,}")
         parts: dict[Any, Any] = {
             name: (inputs.where(numbers == number), labelling.encoded.where(numbers == number))
-            for number, name in enumerate(PARTS)
+            for number, name in enumerate(SPLITS)
         }
         lengths = parts["train"][0].lengths
         signature = Signature(
@@ -145,7 +142,7 @@ class SequenceTask(TableSpelling, FileTask):
         if examples.form != preprocessing["form"]:
             raise UsageError(f"{examples.origin} has {examples.form}, and the model reads {preprocessing['form']}")
         if inputs.symbolic:
-            return dataclasses.replace(inputs, values=1 + positions(inputs.values, preprocessing["vocabulary"]))
+            return dataclasses.replace(inputs, values=Vocabulary(preprocessing["vocabulary"]).encode(inputs.values))
         scaled = standardised(inputs.values, preprocessing)
         examples.refuse_steps(
             ~np.isfinite(scaled).all(1), "is too far from the training part's values for float32; correct it"
@@ -174,7 +171,7 @@ class SequenceTask(TableSpelling, FileTask):
         return [measurement_label(features, mean, deviation) for features in steps]
 
     def _read_all(self) -> tuple[Examples, str]:
-        from lstm_research.data.readers.examples import TEST, TRAIN, joined
+        from lstm_research.data.readers.examples import joined
 
         with self.files() as paths:
             if self.test_path is not None:
@@ -192,23 +189,7 @@ class SequenceTask(TableSpelling, FileTask):
             return fit_scales(rounded_features(train.values))
         if self.stack > 1:
             raise UsageError("task.stack joins frames of features, and these inputs are text")
-        counts = sorted(Counter(train.values).items(), key=lambda item: (-item[1], item[0]))[: self.vocabulary]
-        return {"vocabulary": [symbol for symbol, count in counts if count >= self.min_count]}
-
-
-def positions(symbols: Shaped[np.ndarray, " steps"], names: Sequence[str]) -> Int[np.ndarray, " steps"]:
-    """Where each symbol is among `names`, or −1."""
-    numbers = {name: number for number, name in enumerate(names)}
-    return np.fromiter((numbers.get(symbol, -1) for symbol in symbols), np.int32, len(symbols))
-
-
-def length_buckets(lengths: Int[np.ndarray, " sequences"]) -> tuple[int, ...]:
-    """Up to three padded lengths. Each costs a compilation, so one that saves little is left out."""
-    buckets = [int(lengths.max())]
-    for length in np.quantile(lengths, [0.995, 0.9, 0.55], method="higher"):
-        if len(buckets) < 3 and length <= min(0.7 * buckets[0], buckets[0] - 16):
-            buckets.insert(0, int(length))
-    return tuple(buckets)
+        return {"vocabulary": Vocabulary.most_frequent(train.values, self.vocabulary, self.min_count)}
 
 
 def _gatherable(ragged: Ragged, steps: int) -> dict[str, Any]:
@@ -236,7 +217,6 @@ def padded_batches(
     for bucket in np.unique(fitting):
         members, arrays = np.flatnonzero(fitting == bucket), _gatherable(inputs, sizes[bucket])
         size = max(1, min(_MOST_ROWS, _STEPS_PER_BATCH // sizes[bucket]))
-        for start in range(0, len(members), size):
-            rows = members[start : start + size]
-            padded, lengths = _gather(arrays, np.resize(rows, size))
-            yield rows, padded, lengths * (np.arange(size) < len(rows))
+        for places, real in batch_rows(len(members), size):
+            padded, lengths = _gather(arrays, members[places])
+            yield members[places[real]], padded, lengths * real

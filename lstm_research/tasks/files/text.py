@@ -42,6 +42,7 @@ class Text(FileTask):
 
     metric = Metric(name="bits_per_character", label="bits/char")
     carries_state = True
+    prediction_kind = "text"
     max_bytes = 1_000_000_000
 
     valid_share: float = option(0.05, "The share of the text to validate on.", role="host", gt=0, lt=1)
@@ -94,7 +95,7 @@ class Text(FileTask):
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> Batch:
         symbols = train[rows[:, None] * self.window + np.arange(self.window + 1)[None]].astype(np.int32)
-        return _as_batch(symbols, np.full(len(rows), self.window, np.int32))._replace(restart=rows == 0)
+        return Batch.next_step(symbols, np.full(len(rows), self.window, np.int32))._replace(restart=rows == 0)
 
     def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
         symbols = data.held_out[split]
@@ -106,7 +107,7 @@ class Text(FileTask):
         for offset in range(0, np.diff(bounds).max(), self.window):
             starts = bounds[:-1] + offset
             places = np.minimum(starts[:, None] + np.arange(self.window + 1), len(symbols) - 1)
-            yield _as_batch(
+            yield Batch.next_step(
                 symbols[places].astype(np.int32), (bounds[1:] - starts).clip(0, self.window).astype(np.int32)
             )
 
@@ -140,10 +141,6 @@ def _code_points(text: str, end: int) -> Iterator[Int[np.ndarray, " chunk"]]:
     """In chunks, since a whole text would take four bytes a character."""
     for start in range(0, end, _CHUNK):
         yield np.frombuffer(text[start : min(start + _CHUNK, end)].encode("utf-32-le", "surrogatepass"), "<u4")
-
-
-def _as_batch(symbols: Any, lengths: Any) -> Batch:
-    return Batch(symbols[:, :-1], lengths, symbols[:, 1:], np.arange(symbols.shape[1] - 1)[None] < lengths[:, None])
 
 
 def _scores(nats: float) -> dict[str, float]:
