@@ -48,6 +48,11 @@ _EXPORTS = {
     "checksum": "data.sources",
     "fetch": "data.sources",
     "github_url": "data.sources",
+    "public_files": "data.catalogue",
+    "read_rows": "data.readers.table",
+    "Vocabulary": "data.vocabulary",
+    "fixed_batches": "data.batching",
+    "quantile_buckets": "data.batching",
     # For a network of one's own.
     "Dropout": "nn.dropout",
     "jit": "backends.compiling",

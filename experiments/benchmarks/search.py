@@ -18,10 +18,10 @@ import optax
 from benchmarks import commands, plain_scan, timing
 from lstm_research.backends.cpu.machine import threads
 from lstm_research.config.files import overridden, read_config
-from lstm_research.data import sources
+from lstm_research.data import catalogue
 from lstm_research.records.study import read_study
 from lstm_research.studies.worker import SINGLE_THREADED
-from lstm_research.tasks.files.piano_roll import KEYS, PUBLIC, read_rolls
+from lstm_research.tasks.files.piano_roll import KEYS, read_rolls
 
 _TRIALS, _ROWS = 16, ("Vanilla",)
 
@@ -30,7 +30,7 @@ def scripted_trial(config: dict[str, Any], epochs: int) -> float:
     """Trains for as many epochs as our run took, so that both do the same work. Returns the best validation loss."""
     variant, hidden, train = config["model"]["name"], config["model"]["hidden"], config["train"]
     rng, splits = np.random.default_rng(config["seed"]), {}
-    for split, pieces in read_rolls(sources.fetch(PUBLIC["jsb"])).items():
+    for split, pieces in read_rolls(*catalogue.public_files("jsb")).items():
         longest = max(map(len, pieces))
         rolls = np.stack([np.pad(piece, [(0, longest - len(piece)), (0, 0)]) for piece in pieces], 1)
         scored = np.arange(1, longest)[:, None] < np.array(list(map(len, pieces)))[None]

@@ -7,7 +7,6 @@ from lstm_research.cli import options
 from lstm_research.config.files import overridden, read_config, shipped_studies
 from lstm_research.config.model import MODELS
 from lstm_research.config.registry import Registry
-from lstm_research.tasks.generated import GeneratedTask
 from lstm_research.tasks.task import TASKS, Task
 
 
@@ -20,7 +19,7 @@ def define(flags: FlagValues) -> None:
 def run(flags: FlagValues) -> None:
     given = overridden({}, options.given(flags)).get("task", {})
     # A task on a file is loaded only when flags ask for it, since that may mean a download.
-    loads = given and (issubclass(TASKS.entry(flags.task).schema, GeneratedTask) or len(given) > 1)
+    loads = given and (not TASKS.entry(flags.task).schema.reads_files or len(given) > 1)
     task = TASKS.parse(given) if loads else None
     if flags.model:
         _print_options("model", MODELS, flags.model)
