@@ -27,18 +27,18 @@ class Dialect:
 
 
 def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, options: TableOptions, leading_blanks: int) -> Dialect:
-    options = {
+    arguments = {
         "delim": SEPARATORS.get(options.separator or "", options.separator),
-        "quote": None if options.quoted is None else '"' * options.quoted,
+        "quote": {None: None, True: '"', False: ""}[options.quoted],
         "skip": options.skip_rows,
     }
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in arguments.items() if value is not None}
 
     def sniff(**more: Any) -> Dialect:
-        arguments = "".join(f", {name}=${name}" for name in given | more)
+        placeholders = "".join(f", {name}=${name}" for name in given | more)
         query = (
             "SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM "
-            f"sniff_csv($file, comment='', max_line_size={4 * MAX_LINE}{arguments})"
+            f"sniff_csv($file, comment='', max_line_size={4 * MAX_LINE}{placeholders})"
         )
         found = db.execute(query, {"file": str(file), **given, **more}).fetchall()[0]
         separator, quote, escape, skipped, header, columns = found
