@@ -1,12 +1,16 @@
+import dataclasses
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax
 from sklearn.metrics import accuracy_score, log_loss, mean_absolute_error
 
 import lstm_research as lr
 from lstm_research.cli.main import main
+from lstm_research.network.network import Network
 from tests import own_files, tiny
 from tests.own_files import refusal, rivers, train, write_arrays, write_table
 
@@ -145,6 +149,52 @@ def test_the_coldest_sample_is_the_likeliest_continuation_of_the_whole_text(stor
     likeliest = np.asarray(predictor.apply(symbols[None], np.array([320]))[0])[0].argmax(-1)
     assert text.startswith(prompt + "é.\n")
     np.testing.assert_array_equal(likeliest[19:-1], symbols[20:])
+
+
+class Stateless(Network):
+    """Refuses what a network of plain modules refuses."""
+
+    carries_state = False
+
+    def __call__(self, inputs, state=None, **options):
+        assert state is None
+        return super().__call__(inputs, **options)
+
+    def step(self, inputs, state=None):
+        raise AssertionError("a network that carries no state has no step")
+
+
+@pytest.fixture(scope="module")
+def stateless(story_run):
+    """Its weights are random, and large enough that every character of its window matters."""
+    run, rng = lr.load(story_run), np.random.default_rng(0)
+    network = jax.tree.map(lambda weights: rng.normal(0, 1, weights.shape).astype(np.float32), run.network)
+    object.__setattr__(network, "__class__", Stateless)
+    return dataclasses.replace(run, network=network)
+
+
+def logits_from_scratch(predictor, text):
+    symbols = np.array([1 + predictor.preprocessing["alphabet"].index(letter) for letter in text])
+    padded = np.pad(symbols, (0, predictor.task.window - len(text)))
+    return np.asarray(predictor.apply(padded[None], np.array([len(text)]))[0])[0, : len(text)]
+
+
+def test_a_network_without_state_scores_each_window_afresh(stateless, tmp_path):
+    text = "the cat sat on the cat a café."
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
+    logits = np.concatenate([logits_from_scratch(stateless, text[:-1][start : start + 10]) for start in (0, 10, 20)])
+    following = [1 + stateless.preprocessing["alphabet"].index(letter) for letter in text[1:]]
+    nats = -log_softmax(logits, 1)[np.arange(len(following)), following].mean()
+    assert stateless.predict(tmp_path / "a.txt")["bits_per_character"].item() == pytest.approx(nats / np.log(2), 1e-5)
+
+
+@pytest.mark.parametrize("prompt", ["t", "sat on the", "sat on the cat a caf"])
+def test_a_network_without_state_samples_from_its_latest_window(stateless, prompt):
+    text = prompt + stateless.sample(prompt, 270, temperature=0)
+    for end in range(len(prompt), len(text)):
+        logits = logits_from_scratch(stateless, text[:end][-10:])[-1, 1:]
+        assert text[end] == stateless.preprocessing["alphabet"][logits.argmax()]
+    assert len(set(text[len(prompt) :])) > 2
 
 
 def test_samples_follow_their_seed(story_run, capsys):
