@@ -41,12 +41,13 @@ def write_coloured_text(runs: Mapping[str, Path], workdir: Path) -> None:
 def _section(folder: Path) -> dict[str, Any]:
     task, network, preprocessing, record = lr.read_trained(folder)
     data = task.load()
-    probe, rows = task.probe(network, data), []
+    probe = task.probe(network, data)
+    rows = []
     for sentence, label in list(data.held_out["test"].items())[:EXAMPLES]:
         prefixes = [sentence[: end + 1] for end in range(min(len(sentence), task.longest))]
-        chances = probe.reading(task.states(network, preprocessing["alphabet"], prefixes))
-        # The middle of the scale, on which black text can be read.
-        colours = map(mpl.colors.to_hex, mpl.colormaps["RdBu"](0.2 + 0.6 * chances))
+        probabilities = probe.unit_probabilities(task.states(network, preprocessing["alphabet"], prefixes))
+        # Only the middle of the colour scale is used, so that black text can be read on it.
+        colours = map(mpl.colors.to_hex, mpl.colormaps["RdBu"](0.2 + 0.6 * probabilities))
         rows.append((label, zip(sentence, colours, strict=False)))
     credit = _CREDIT if task.corpus == "reviews" and task.path is None else ""
     accuracy = record.test["unit_accuracy"]

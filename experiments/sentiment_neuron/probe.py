@@ -11,15 +11,15 @@ from sklearn.svm import l1_min_c
 
 Examples = tuple[Float[np.ndarray, "sentences units"], Int[np.ndarray, " sentences"]]
 
-# Multiples of the strongest penalty's C that leaves any weight at all.
+# The inverse penalties C to try, as multiples of the smallest one that leaves any weight at all.
 _LOOSENINGS = 2.0 ** np.arange(1, 8)
 
 
 class Probe(NamedTuple):
     sparse: Pipeline
-    """L1-penalised logistic regression on all units, each in its own deviations."""
+    """L1-penalised logistic regression on all units, each of which is standardised."""
     unit: int
-    """The one with the largest weight."""
+    """The unit with the largest weight."""
     alone: Pipeline
     """Logistic regression on that unit."""
 
@@ -30,13 +30,13 @@ class Probe(NamedTuple):
             "units_used": np.count_nonzero(self.sparse[-1].coef_),
         }
 
-    def reading(self, states: Float[np.ndarray, "steps units"]) -> Float[np.ndarray, " steps"]:
-        """The chance of label 1, by the one unit."""
+    def unit_probabilities(self, states: Float[np.ndarray, "steps units"]) -> Float[np.ndarray, " steps"]:
+        """Returns the probability of label 1, from the chosen unit alone."""
         return self.alone.predict_proba(states[:, [self.unit]])[:, 1]
 
 
 def fit_probe(train: Examples, valid: Examples) -> Probe:
-    """Validation chooses the penalty, and of equals the strongest."""
+    """Fits the probe with the penalty that does best on validation. A tie goes to the strongest penalty."""
     states, labels = train
     tightest = l1_min_c(StandardScaler().fit_transform(states), labels, loss="log")
     candidates = [

@@ -11,7 +11,7 @@ import lstm_research as lr
 
 Labelled = dict[str, int]
 
-_FEWEST_OF_A_LABEL = 10
+_MIN_PER_LABEL = 10
 _PLANTED_SENTENCES = 2000
 _THINGS = ("phone", "soup", "room", "staff", "price", "screen", "bread", "music")
 _ASIDES = ("at noon", "on monday", "in town", "as ever", "for once")
@@ -19,7 +19,7 @@ _OPINIONS = (("awful", "grim", "foul", "lousy", "nasty"), ("awesome", "great", "
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The number and the text of each line that holds anything."""
+    """Returns the number and the text of each line that holds anything."""
     try:
         text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
@@ -33,11 +33,11 @@ def gist(sentence: str) -> str:
 
 
 def read_labelled(paths: Iterable[Path]) -> Labelled:
-    """Lines of a sentence, a tab and a label. A repeat is left out, so that no sentence is in two parts."""
+    """Reads lines of a sentence, a tab and a label. A repeat is left out, so that no sentence is in two splits."""
     found: dict[str, tuple[str, int]] = {}
     for path in paths:
         for number, line in read_lines(path):
-            sentence, _, label = (part.strip() for part in line.rpartition("\t"))
+            sentence, _, label = map(str.strip, line.rpartition("\t"))
             if not sentence or label not in ("0", "1"):
                 raise lr.UsageError(f"{path}, line {number} should be a sentence, a tab, and then 0 or 1")
             found.setdefault(gist(sentence), (sentence, int(label)))
@@ -49,9 +49,11 @@ def planted() -> Labelled:
 
     Other words follow them, so the last 12 characters of a sentence say nothing of its label.
     """
-    rng, found = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    found = {}
     while len(found) < _PLANTED_SENTENCES:
-        label, clauses = len(found) % 2, []
+        label = len(found) % 2
+        clauses = []
         for _ in range(rng.integers(2, 5)):
             opinions = " ".join(rng.choice(_OPINIONS[label], rng.integers(1, 4)))
             clauses.append(f"{opinions} {rng.choice(_THINGS)} {rng.choice(_ASIDES)}")
@@ -60,16 +62,16 @@ def planted() -> Labelled:
 
 
 def split(labelled: Labelled) -> dict[str, Labelled]:
-    """70% to train on, 10% to validate and 20% to test, each with its share of both labels; always the same."""
+    """Makes a fixed, stratified split: 70% to train on, 10% to validate and 20% to test."""
     counts = np.bincount(list(labelled.values()), minlength=2)
-    if counts.min() < _FEWEST_OF_A_LABEL:
+    if counts.min() < _MIN_PER_LABEL:
         raise lr.UsageError(
-            f"each label needs {_FEWEST_OF_A_LABEL} distinct sentences; 0 has {counts[0]} and 1 has {counts[1]}"
+            f"each label needs {_MIN_PER_LABEL} distinct sentences; 0 has {counts[0]} and 1 has {counts[1]}"
         )
 
     def divide(sentences: list[str], share: float) -> list[list[str]]:
         return train_test_split(sentences, test_size=share, stratify=[labelled[s] for s in sentences], random_state=0)
 
     rest, test = divide(list(labelled), 0.2)
-    parts = zip(("train", "valid", "test"), (*divide(rest, 0.125), test), strict=True)
-    return {name: {sentence: labelled[sentence] for sentence in part} for name, part in parts}
+    splits = zip(("train", "valid", "test"), (*divide(rest, 0.125), test), strict=True)
+    return {name: {sentence: labelled[sentence] for sentence in members} for name, members in splits}

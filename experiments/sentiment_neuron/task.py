@@ -36,41 +36,42 @@ class SentimentNeuron(lr.Task):
         None, "The reviews: lines of a sentence, a tab, and 0 or 1. Unset: Amazon and Yelp.", role="host"
     )
     unlabelled_path: str | None = lr.option(
-        None, "More reviews, one a line, for the language model alone.", role="host"
+        None, "More reviews, one per line, for the language model alone.", role="host"
     )
     longest: int = lr.option(160, "Characters of a sentence that are read.", role="host", ge=1, le=100_000)
 
     def load(self) -> lr.Data:
-        parts, unlabelled, files = self._read()
-        texts = [*parts["train"], *unlabelled]
+        splits, unlabelled, files = self._read()
+        texts = [*splits["train"], *unlabelled]
         alphabet = "".join(sorted(set("".join(texts))))
-        train, size = self._encode(texts, alphabet), _RESERVED + len(alphabet)
-        labels = {name: list(part.values()) for name, part in parts.items()}
+        train = self._encode(texts, alphabet)
+        size = _RESERVED + len(alphabet)
+        labels = {name: list(split.values()) for name, split in splits.items()}
         majority = 100 * float(np.mean(np.equal(labels["test"], np.bincount(labels["train"]).argmax())))
         words = make_pipeline(TfidfVectorizer(token_pattern=r"\w+"), LogisticRegression(C=10))
-        words.fit(list(parts["train"]), labels["train"])
+        words.fit(list(splits["train"]), labels["train"])
         return lr.Data(
             lr.Signature(size, size, tokens=True, time_scale=self.longest, max_length=self.longest + 1),
             trivial={"probe_accuracy": majority, "unit_accuracy": majority},
             train=train,
             examples=len(texts),
-            held_out=parts,
+            held_out=splits,
             checksum=" ".join(map(lr.checksum, files)),
-            baselines={"bag of words": {"probe_accuracy": 100 * words.score(list(parts["test"]), labels["test"])}},
+            baselines={"bag of words": {"probe_accuracy": 100 * words.score(list(splits["test"]), labels["test"])}},
             preprocessing={"alphabet": alphabet},
         )
 
     def _read(self) -> tuple[dict[str, dict[str, int]], list[str], list[Path]]:
-        """The labelled parts, the further sentences, and their files."""
+        """Returns the labelled splits, the unlabelled sentences, and the files that they came from."""
         if self.corpus == "planted":
             return sentences.split(sentences.planted()), [], []
         files = [Path(self.path).expanduser()] if self.path else lr.public_files("sentiment")
-        parts = sentences.split(sentences.read_labelled(files))
+        splits = sentences.split(sentences.read_labelled(files))
         if self.unlabelled_path is None:
-            return parts, [], files
+            return splits, [], files
         more = Path(self.unlabelled_path).expanduser()
-        held_out = set(map(sentences.gist, [*parts["valid"], *parts["test"]]))
-        return parts, [s for _, s in sentences.read_lines(more) if sentences.gist(s) not in held_out], [*files, more]
+        held_out = set(map(sentences.gist, [*splits["valid"], *splits["test"]]))
+        return splits, [s for _, s in sentences.read_lines(more) if sentences.gist(s) not in held_out], [*files, more]
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> lr.Batch:
         return lr.Batch.next_step(train["symbols"][rows], train["lengths"][rows])
@@ -92,12 +93,12 @@ class SentimentNeuron(lr.Task):
         return probes.fit_probe(self._examples(network, data, "train"), self._examples(network, data, "valid"))
 
     def states(self, network: Any, alphabet: str, texts: Sequence[str]) -> Float[np.ndarray, "texts units"]:
-        """What the probe reads, after each text."""
+        """Returns the state that the probe reads, after each text."""
         found = [_last_state(network, batch.inputs, batch.lengths) for batch in self._in_batches(texts, alphabet)]
         return np.concatenate(found, dtype=float)[: len(texts)]
 
-    def _examples(self, network: Any, data: lr.Data, part: str) -> Any:
-        labelled = data.held_out[part]
+    def _examples(self, network: Any, data: lr.Data, split: str) -> Any:
+        labelled = data.held_out[split]
         return self.states(network, data.preprocessing["alphabet"], list(labelled)), np.array(list(labelled.values()))
 
     def _encode(self, texts: Sequence[str], alphabet: str) -> dict[str, np.ndarray]:

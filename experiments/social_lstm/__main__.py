@@ -27,10 +27,11 @@ _COLOURS = ("#0072B2", "#D55E00")
 
 
 def plot_paths(runs: Mapping[str, Path], workdir: Path) -> None:
-    """Evenly spaced test windows, so that none is chosen for its result."""
+    """Plots evenly spaced test windows, so that none is chosen for its result."""
     trained = {column: lr.read_trained(folder) for column, folder in runs.items()}
     task = next(iter(trained.values())).task
-    test, now = task.parts(plugin.tracks.scene_files(task.path))["test"], task.observed
+    test = task.splits(plugin.tracks.scene_files(task.path))["test"]
+    now = task.observed
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     for panel, axes in enumerate(figure.subplots(2, PANELS // 2).flat):
         window = test[len(test) * (2 * panel + 1) // (2 * PANELS)]

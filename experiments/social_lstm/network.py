@@ -18,7 +18,8 @@ from jaxtyping import Array, Bool, Float, Int
 import lstm_research as lr
 
 # People who stand quite still would otherwise drive the likelihood to infinity.
-_LEAST_DEVIATION, _MOST_CORRELATION = 0.25, 0.99
+_MIN_STD = 0.25
+_MAX_CORRELATION = 0.99
 _NO_DROPOUT = lr.Dropout(None, {})
 
 
@@ -31,14 +32,14 @@ class Crowd(NamedTuple):
 
 class Gaussians(NamedTuple):
     mean: Float[Array, "*batch 2"]
-    deviation: Float[Array, "*batch 2"]
+    std: Float[Array, "*batch 2"]
     correlation: Float[Array, "*batch"]
 
     def log_density(self, points: Float[Array, "*batch 2"]) -> Float[Array, "*batch"]:
-        x, y = jnp.moveaxis((points - self.mean) / self.deviation, -1, 0)
+        x, y = jnp.moveaxis((points - self.mean) / self.std, -1, 0)
         unexplained = 1 - self.correlation**2
         distance = (x**2 + y**2 - 2 * self.correlation * x * y) / unexplained
-        return -jnp.log(2 * jnp.pi) - jnp.log(self.deviation).sum(-1) - (jnp.log(unexplained) + distance) / 2
+        return -jnp.log(2 * jnp.pi) - jnp.log(self.std).sum(-1) - (jnp.log(unexplained) + distance) / 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Design:
     predicted: int
     pooling: bool
     squares: int
-    """Along one side of the grid."""
+    """The number of squares along one side of the grid."""
     square_size: float
 
     def __call__(self, model: lr.Model, signature: lr.Signature, *, rngs: nnx.Rngs) -> "SocialLSTM":
@@ -70,19 +71,22 @@ def pool(
 
 class SocialLSTM(nnx.Module):
     def __init__(self, model: lr.Model, design: Design, rngs: nnx.Rngs) -> None:
-        self.design, width = design, model.embedding or model.hidden
+        self.design = design
+        width = model.embedding or model.hidden
         self.move_embedding = nnx.Linear(2, width, rngs=rngs)
         self.readout = nnx.Linear(model.hidden, 5, kernel_init=nnx.initializers.zeros, rngs=rngs)
-        self.cell = lr.Stack(model, width * (1 + design.pooling), rngs=rngs, keep_rngs=False)
+        self.cell = lr.Stack(model, 2 * width if design.pooling else width, rngs=rngs, keep_rngs=False)
         pooled = design.squares**2 * model.hidden
         self.social_embedding = nnx.Linear(pooled, width, rngs=rngs) if design.pooling else None
 
     def __call__(
         self, crowd: Crowd, state: None = None, *, lengths: Any = None, dropout: lr.Dropout = _NO_DROPOUT
     ) -> tuple[Gaussians, None]:
-        """Each person's Gaussians, (batch, people, predicted)."""
-        (batch, people, observed), predicted = crowd.present.shape, self.design.predicted
-        paths, present = jnp.moveaxis(crowd.paths, 2, 0), jnp.moveaxis(crowd.present, 2, 0)
+        """Returns a Gaussian for each person and predicted step, in the shape (batch, people, predicted)."""
+        batch, people, observed = crowd.present.shape
+        predicted = self.design.predicted
+        paths = jnp.moveaxis(crowd.paths, 2, 0)
+        present = jnp.moveaxis(crowd.present, 2, 0)
         known = (present[1:] & present[:-1])[..., None]
         moves = jnp.concatenate([jnp.zeros_like(paths[:1]), jnp.where(known, paths[1:] - paths[:-1], 0)])
 
@@ -102,9 +106,9 @@ class SocialLSTM(nnx.Module):
             own = dropout._replace(segment=time)
             y, state = self.cell(own.apply("dropout", x), state, lengths=here.ravel().astype(int), dropout=own)
             outputs = y.reshape(batch, people, -1)
-            move, spread, slant = jnp.split(self.readout(outputs), [2, 4], -1)
+            move, log_std, correlation = jnp.split(self.readout(outputs), [2, 4], -1)
             guess = Gaussians(
-                position + move, _LEAST_DEVIATION + jnp.exp(spread), _MOST_CORRELATION * jnp.tanh(slant[..., 0])
+                position + move, _MIN_STD + jnp.exp(log_std), _MAX_CORRELATION * jnp.tanh(correlation[..., 0])
             )
             return (state, outputs, guess.mean, move), guess
 

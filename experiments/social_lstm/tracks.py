@@ -23,7 +23,7 @@ _PUBLIC = {
 
 
 class Tracks(NamedTuple):
-    """Sorted by person, and then by frame."""
+    """Sightings, sorted by person and then by frame."""
 
     frames: Int[np.ndarray, " sightings"]
     people: Int[np.ndarray, " sightings"]
@@ -31,7 +31,7 @@ class Tracks(NamedTuple):
 
 
 def scene_files(path: str | None) -> dict[str, Path]:
-    """By name: one file, those in a folder, or else ETH's (Pellegrini et al. 2009) and UCY's (Lerner et al. 2007)."""
+    """Finds each scene's file. With no path, they are ETH's (Pellegrini et al. 2009) and UCY's (Lerner et al. 2007)."""
     if path is None:
         return {name: lr.fetch(_public_file(name)) for name in _PUBLIC}
     place = Path(path).expanduser()
@@ -44,17 +44,19 @@ def scene_files(path: str | None) -> dict[str, Path]:
 
 
 def _public_file(name: str) -> lr.PublicFile:
-    repository, commit = "abduallahmohamed/Social-STGCNN", "333d3a57b4d2705e129b21aefefa09c79b2b9ae1"
+    repository = "abduallahmohamed/Social-STGCNN"
+    commit = "333d3a57b4d2705e129b21aefefa09c79b2b9ae1"
     url = lr.github_url(repository, commit, f"datasets/raw/all_data/{name}.txt")
     return lr.PublicFile(f"crowds/{name}.txt", url, _PUBLIC[name])
 
 
 def read_tracks(path: Path) -> Tracks:
-    """Exactly `COLUMNS`, or any columns under a header that names them. Ids are all numbers or all names."""
+    """Reads exactly `COLUMNS`, or any columns under a header that names them. Ids are all numbers or all names."""
     rows = lr.read_rows(path)
     names = [name.lower() for name in rows[0][1]]
     has_header = any(name in names for name in COLUMNS)
-    if not rows[has_header:]:
+    body = rows[1:] if has_header else rows
+    if not body:
         raise lr.UsageError(f"{path} has no rows of data")
     if any(names.count(name) != 1 for name in COLUMNS) if has_header else len(names) != len(COLUMNS):
         raise lr.UsageError(
@@ -65,7 +67,7 @@ def read_tracks(path: Path) -> Tracks:
     # A word among numbers is a fault, such as NaN for a detection in no track, and not a new person.
     numbered = any(_NUMBERED.fullmatch(fields[places[1]]) for _, fields in rows)
     sightings: dict[tuple[str | float, int], tuple[float, float]] = {}
-    for line, fields in rows[has_header:]:
+    for line, fields in body:
         where = f"{path}, line {line}"
         frame, person, x, y = (fields[place] for place in places)
         if (key := (_identity(person, numbered, where), _frame(frame, where))) in sightings:

@@ -23,7 +23,7 @@ EXAMPLES = 5
 
 
 def write_examples(runs: Mapping[str, Path], workdir: Path) -> None:
-    """The first test sentences, as each run translates them."""
+    """Writes the first test sentences, as each run translates them."""
     trained = {column: lr.read_trained(folder) for column, folder in runs.items()}
     sources, references = next(iter(trained.values())).task.load().held_out["test"]["text"]
     texts = {"source": sources[:EXAMPLES], "reference": references[:EXAMPLES]}

@@ -23,10 +23,10 @@ class _Search(NamedTuple):
 def beam_search(
     step: Step, state: Any, *, batch: int, width: int, steps: int, end: int, alpha: float
 ) -> tuple[Int[Array, "batch steps"], Float[Array, " batch"]]:
-    """The best sequence found for each row, padded with `end`, and its score: log P / ((5 + length) / 6)^alpha.
+    """Returns each row's best sequence, padded with `end`, and its score: log P / ((5 + length) / 6)^alpha.
 
     The length counts `end`, which is also the first input. A sequence may close when that is among the `width`
-    likeliest continuations, and must close at `steps`.
+    most probable continuations, and must close at `steps`.
     """
     rows = jnp.arange(batch)
 
@@ -56,7 +56,8 @@ def beam_search(
         state = jax.tree.map(lambda values: values[(rows[:, None] * width + parents).ravel()], state)
         return _Search(length, prefixes, kept, state, best, jnp.maximum(scores.max(1), search.best_score))
 
-    empty, impossible = jnp.full((batch, width, steps), end), jnp.full((batch, width), -jnp.inf, jnp.float32)
+    empty = jnp.full((batch, width, steps), end)
+    impossible = jnp.full((batch, width), -jnp.inf, jnp.float32)
     start = _Search(jnp.int32(0), empty, impossible.at[:, 0].set(0), state, empty[:, 0], impossible[:, 0])
     found = jax.lax.while_loop(could_improve, extend, start)
     return found.best, found.best_score

@@ -15,7 +15,7 @@ END, UNKNOWN = 0, 1
 """`END` closes a sentence, pads it, and is the decoder's first input."""
 _RESERVED = ("</s>", "<unk>")
 _WORD = re.compile(r"\w+(?:[-'’]\w+)*|[^\w\s]")
-_MULTI30K_PARTS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
+_MULTI30K_SPLITS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
 _MULTI30K = {
     "train.de": "726e39b2fa9eb9ffb6dc763fb35a179f80fae06ffc5d28b6ace5faa883de28a6",
     "train.en": "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f",
@@ -26,11 +26,11 @@ _MULTI30K = {
 }
 
 
-def locate(folder: str | None, part: str, language: str) -> Path:
-    """A file such as `valid.de` in the user's folder, or else Multi30k's (Elliott et al. 2016)."""
+def locate(folder: str | None, split: str, language: str) -> Path:
+    """Finds a file such as `valid.de` in the user's folder, or else Multi30k's (Elliott et al. 2016)."""
     if folder is not None:
-        return Path(folder).expanduser() / f"{part}.{language}"
-    name = f"{_MULTI30K_PARTS[part]}.{language}"
+        return Path(folder).expanduser() / f"{split}.{language}"
+    name = f"{_MULTI30K_SPLITS[split]}.{language}"
     if name not in _MULTI30K:
         raise lr.UsageError(f"Multi30k is read in de and en, not {language}; for other languages give task.path")
     url = lr.github_url("multi30k/dataset", "a3d2e0d26b56f3846f66a952536ffed4e401d05a", f"data/task1/raw/{name}.gz")
@@ -59,7 +59,7 @@ def words(sentence: str) -> list[str]:
 
 
 def vocabulary(sentences: Iterable[str], size: int) -> list[str]:
-    """The reserved symbols, and then the most frequent words."""
+    """Lists the reserved symbols, and then the most frequent words."""
     every_word = (word for sentence in sentences for word in words(sentence))
     return [*_RESERVED, *lr.Vocabulary.most_frequent(every_word, size - len(_RESERVED))]
 
@@ -67,7 +67,7 @@ def vocabulary(sentences: Iterable[str], size: int) -> list[str]:
 def encode(
     sentences: Sequence[str], known: Sequence[str], steps: int
 ) -> tuple[Int[np.ndarray, "sentences steps"], Int[np.ndarray, " sentences"]]:
-    """Padded rows and their lengths, which count the closing `END`."""
+    """Returns padded rows and their lengths, which count the closing `END`."""
     numbers = lr.Vocabulary(known[len(_RESERVED) :], first=len(_RESERVED))
     rows = np.full((len(sentences), steps), END, np.int32)
     for row, sentence in zip(rows, sentences, strict=True):

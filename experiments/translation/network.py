@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     previous: Int[Array, "batch time"]
     """The target word before each step."""
     sampling: Float[Array, " batch"] | None = None
-    """The chance that a word of `previous` gives way to the model's own draw, in training."""
+    """The probability that a word of `previous` gives way to the model's own draw, in training."""
 
 
 class Encoded(NamedTuple):
@@ -46,7 +46,8 @@ class Design:
 
 class Translator(nnx.Module):
     def __init__(self, model: lr.Model, signature: lr.Signature, attention: bool, rngs: nnx.Rngs) -> None:
-        hidden, width = model.hidden, model.embedding or model.hidden
+        hidden = model.hidden
+        width = model.embedding or model.hidden
         context = hidden if model.layers > 1 else 2 * hidden
 
         def layer(features: int, bidirectional: bool = False) -> lr.Stack:
@@ -55,7 +56,8 @@ class Translator(nnx.Module):
         def embedding(words: int) -> nnx.Embed:
             return nnx.Embed(words, width, embedding_init=nnx.initializers.normal(1.0), rngs=rngs)
 
-        self.source_embedding, self.target_embedding = embedding(signature.inputs), embedding(signature.outputs)
+        self.source_embedding = embedding(signature.inputs)
+        self.target_embedding = embedding(signature.outputs)
         above = range(1, model.layers)
         self.encoder = nnx.List([layer(width, True), *(layer(2 * hidden if depth == 1 else hidden) for depth in above)])
         self.decoder = nnx.List([layer(width), *(layer(hidden + context) for _ in above)])
@@ -76,7 +78,7 @@ class Translator(nnx.Module):
         return self.decode(encoded, previous, self.initial_state(len(previous)), dropout.fold_in(_DECODING))[0], None
 
     def initial_state(self, batch: int) -> tuple[Any, ...]:
-        """The decoder's. It learns of the source through the context alone."""
+        """Returns the decoder's initial state. The decoder learns of the source through the context alone."""
         return tuple(layer.initial_state(batch) for layer in self.decoder)
 
     def encode(
@@ -87,11 +89,12 @@ class Translator(nnx.Module):
             own = dropout.fold_in(depth)
             y, _ = layer(own.apply("dropout", x), lengths=lengths, dropout=own)
             x = x + y if depth > 1 else y
-        x, present = self.norm(x), jnp.arange(source.shape[1])[None] < lengths[:, None]
+        x = self.norm(x)
+        present = jnp.arange(source.shape[1])[None] < lengths[:, None]
         return Encoded(x, None if self.to_key is None else self.to_key(x), present)
 
     def attend(self, encoded: Encoded, queries: Float[Array, "batch time hidden"]) -> Float[Array, "batch time source"]:
-        """The weight of each source word. Without attention all weigh the same, so the context is one fixed vector."""
+        """Weighs each source word. Without attention all weigh the same, so the context is one fixed vector."""
         if encoded.keys is None:
             scores = jnp.zeros((*queries.shape[:2], encoded.present.shape[1]))
         else:
@@ -105,7 +108,7 @@ class Translator(nnx.Module):
         state: tuple[Any, ...],
         dropout: lr.Dropout = _NO_DROPOUT,
     ) -> tuple[Float[Array, "rows time words"], tuple[Any, ...]]:
-        """Logits, and the state after them. Several rows in turn may share a source, as those of a beam do."""
+        """Returns logits and the state after them. Consecutive rows may share a source, as those of a beam do."""
 
         def run(depth: int, x: Float[Array, "rows time features"]) -> Float[Array, "rows time hidden"]:
             own = dropout.fold_in(depth)
@@ -122,14 +125,19 @@ class Translator(nnx.Module):
         return self.readout(dropout.fold_in(len(self.decoder)).apply("dropout", x)), tuple(after)
 
     def sample_inputs(
-        self, encoded: Encoded, previous: Int[Array, "batch time"], chance: Float[Array, " batch"], key: PRNGKeyArray
+        self,
+        encoded: Encoded,
+        previous: Int[Array, "batch time"],
+        probability: Float[Array, " batch"],
+        key: PRNGKeyArray,
     ) -> Int[Array, "batch time"]:
         """Scheduled sampling (Bengio et al. 2015): each draw follows from the earlier inputs, drawn or true."""
 
         def step(carry: Any, given: Any) -> Any:
-            (word, state), (true, (coin, draw)) = carry, given
+            word, state = carry
+            true, (coin, draw) = given
             logits, state = self.decode(encoded, word[:, None], state)
-            word = jnp.where(jax.random.bernoulli(coin, chance), jax.random.categorical(draw, logits[:, 0]), true)
+            word = jnp.where(jax.random.bernoulli(coin, probability), jax.random.categorical(draw, logits[:, 0]), true)
             return (word, state), word
 
         batch, time = previous.shape

@@ -40,8 +40,10 @@ class Translation(lr.Task):
         30, "Pairs with more words than this on either side are not trained on.", role="host", ge=1
     )
     attention: bool = lr.option(True, "Attend to the source, or read its mean.")
-    sampling: float = lr.option(0.0, "Scheduled sampling: the final chance of feeding back a drawn word.", ge=0, le=1)
-    sampling_steps: int = lr.option(1000, "Updates over which that chance rises from zero.", ge=1)
+    sampling: float = lr.option(
+        0.0, "Scheduled sampling: the final probability of feeding back a sampled word.", ge=0, le=1
+    )
+    sampling_steps: int = lr.option(1000, "Updates over which that probability rises from zero.", ge=1)
     beam: int = lr.option(4, "The width of the beam.", role="host", ge=1, le=256)
     length_penalty: float = lr.option(
         1.0, "The exponent of the length penalty; 0 ranks by probability.", role="host", ge=0, le=5
@@ -49,10 +51,10 @@ class Translation(lr.Task):
 
     def load(self) -> lr.Data:
         files = {
-            part: [corpus.locate(self.path, part, language) for language in (self.source, self.target)]
-            for part in ("train", "valid", "test")
+            split: [corpus.locate(self.path, split, language) for language in (self.source, self.target)]
+            for split in ("train", "valid", "test")
         }
-        texts = {part: corpus.read_aligned(*paths) for part, paths in files.items()}
+        texts = {split: corpus.read_aligned(*paths) for split, paths in files.items()}
         pairs = [pair for pair in zip(*texts.pop("train"), strict=True) if _steps(pair) <= self.longest + 1]
         if not pairs:
             raise lr.UsageError(f"every training pair has more than task.longest={self.longest} words")
@@ -62,7 +64,7 @@ class Translation(lr.Task):
             "target": corpus.vocabulary(targets, self.target_words),
         }
         train = _arrays(sources, targets, known)
-        held_out = {part: {"text": text, "arrays": _arrays(*text, known)} for part, text in texts.items()}
+        held_out = {split: {"text": text, "arrays": _arrays(*text, known)} for split, text in texts.items()}
         return lr.Data(
             lr.Signature(
                 len(known["source"]),
@@ -83,7 +85,7 @@ class Translation(lr.Task):
         )
 
     def order(self, data: lr.Data, seed: int, steps: range, batch_size: int) -> Int[np.ndarray, "steps batch"]:
-        """Shuffled batches of pairs from one bucket, since one long pair would pad all the others."""
+        """Makes shuffled batches of pairs from one bucket, since one long pair would pad all the others."""
         buckets = np.searchsorted(data.buckets, data.train["lengths"])
         per_epoch = math.ceil(data.examples / batch_size)
 
@@ -96,15 +98,15 @@ class Translation(lr.Task):
         return np.array([batches(step // per_epoch)[step % per_epoch] for step in steps], np.int32)
 
     def initial_memory(self, batch_size: int) -> Int[np.ndarray, ""]:
-        """The number of updates so far, for the schedule of sampling."""
+        """The memory is the number of updates so far, for the schedule of sampling."""
         return np.zeros((), np.int32)
 
     def remember(self, memory: Int[Array, ""], outputs: Array, batch: lr.Batch) -> Int[Array, ""]:
         return memory + 1
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> lr.Batch:
-        chance = jnp.full(len(rows), self.sampling * jnp.minimum(memory / self.sampling_steps, 1))
-        return _as_batch({name: values[rows] for name, values in train.items()}, chance if self.sampling else None)
+        probability = jnp.full(len(rows), self.sampling * jnp.minimum(memory / self.sampling_steps, 1))
+        return _as_batch({name: values[rows] for name, values in train.items()}, probability if self.sampling else None)
 
     def crop(self, batch: lr.Batch, steps: int) -> lr.Batch:
         return jax.tree.map(lambda values: values[:, :steps] if values.ndim > 1 else values, batch)
@@ -120,8 +122,8 @@ class Translation(lr.Task):
         return {"bleu": bleu(self.translate(network, data.preprocessing, sources), references)}
 
     def translate(self, network: Any, known: Mapping[str, Sequence[str]], sentences: Sequence[str]) -> list[str]:
-        """By beam search. A translation has at most 10 more words than the longest that was trained on."""
-        # Rounded up, so that the validation and test parts are likely to share a compiled search.
+        """Translates by beam search. A translation has at most 10 more words than the longest that was trained on."""
+        # The length is rounded up, so that the validation and test splits are likely to share a compiled search.
         source, lengths = corpus.encode(sentences, known["source"], 16 * math.ceil(_steps(sentences) / 16))
         order = np.argsort(lengths, kind="stable")
         # Spare rows get a length of one, since attention needs a word to attend to.
@@ -141,7 +143,8 @@ def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
 def _search(
     network: Any, source: Int[Array, "batch time"], lengths: Int[Array, " batch"], width: int, steps: int, alpha: float
 ) -> Int[Array, "batch steps"]:
-    encoded, batch = network.encode(source, lengths), len(source)
+    encoded = network.encode(source, lengths)
+    batch = len(source)
 
     def step(previous: Int[Array, "batch width"], state: Any) -> tuple[Float[Array, "batch width words"], Any]:
         logits, state = network.decode(encoded, previous.reshape(-1, 1), state)
@@ -157,7 +160,8 @@ def _steps(sentences: Sequence[str]) -> int:
 
 
 def _arrays(sources: Sequence[str], targets: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    arrays, steps = {}, _steps([*sources, *targets])
+    arrays = {}
+    steps = _steps([*sources, *targets])
     for side, sentences in (("source", sources), ("target", targets)):
         arrays[side], arrays[f"{side}_lengths"] = corpus.encode(sentences, known[side], steps)
     return arrays | {"lengths": np.maximum(arrays["source_lengths"], arrays["target_lengths"])}
@@ -174,6 +178,6 @@ def _as_batch(arrays: Mapping[str, Any], sampling: Float[Array, " batch"] | None
 
 
 def _frequency_loss(train: Mapping[str, Any], test: Mapping[str, Any], size: int) -> float:
-    """Half a count for each word, since training may have no unknown one."""
+    """Scores the words' frequencies. Each gets half a count more, since training may have no unknown word."""
     counts = np.bincount(train["target"][_scored(train)], minlength=size) + 0.5
     return float(-np.log(counts / counts.sum())[test["target"][_scored(test)]].mean())

@@ -1,4 +1,4 @@
-"""The public data sets behind the named tasks, each as files in the form that a user would bring."""
+"""The public data sets behind the named tasks: where their files are, and how some are converted for reading."""
 
 import contextlib
 import csv
@@ -16,9 +16,9 @@ from lstm_research.data.sources import PublicFile, fetch, github_url
 from lstm_research.errors import UsageError, suggestion
 
 DIGIT_TAKES = {"test": range(5), "valid": range(5, 8), "train": range(8, 20)}
-"""Takes 0 to 4 are the data set's own test part."""
+"""Takes 0 to 4 are the data set's own test split."""
 _DIGIT_USES = {"test": 1, "valid": 1, "train": 4}
-_DIGITS_A_STRING = (3, 4, 5)
+_DIGITS_PER_STRING = (3, 4, 5)
 _DIGITS_SHA256 = "7dfccae1a83f8c39cd24d9b37fdfcd9ffc5859595c7fd63a54a4d7474aa10567"
 _DIGITS_HOME = "Jakobovski/free-spoken-digit-dataset on GitHub, at commit 26eb9aaf76e8, as a .tar.gz"
 _SENTENCES_HOME = "the Sentiment Labelled Sentences of the UCI Machine Learning Repository"
@@ -29,7 +29,7 @@ def _on_github(name: str, repository: tuple[str, str], folder: str, sha256: str)
 
 
 def _joined_by_date(files: Sequence[Path], scratch: Path) -> list[Path]:
-    """The weather and the flow, in cubic feet a second, on the days that have both."""
+    """Joins the weather and the flow, in cubic feet per second, on the days that have both."""
     import pandas as pd
 
     day = ["year", "month", "day"]
@@ -47,7 +47,7 @@ def _one_after_another(files: Sequence[Path], scratch: Path) -> list[Path]:
 
 
 def _digit_recordings(path: Path) -> list[tuple[tuple[str, str, int], bytes]]:
-    """The takes in use, by digit, speaker and take, from any archive that holds them."""
+    """Reads the takes in use, by digit, speaker and take, from any archive that holds them."""
     found = {}
     try:
         with tarfile.open(path) as archive:
@@ -64,23 +64,24 @@ def _digit_recordings(path: Path) -> list[tuple[tuple[str, str, int], bytes]]:
 
 
 def _digit_strings(files: Sequence[Path], scratch: Path) -> list[Path]:
-    """Joins one speaker's recordings, without pauses, into strings of about four digits. No take is in two parts."""
+    """Joins one speaker's recordings, without pauses, into strings of about four digits. No take is in two splits."""
     from scipy.io import wavfile
 
     said: dict[tuple[str, str], list[tuple[str, np.ndarray]]] = {}
     for (digit, speaker, take), content in _digit_recordings(files[0]):
         rate, samples = wavfile.read(io.BytesIO(content))
-        part = next(part for part, takes in DIGIT_TAKES.items() if take in takes)
-        said.setdefault((part, speaker), []).append((digit, samples))
+        split = next(split for split, takes in DIGIT_TAKES.items() if take in takes)
+        said.setdefault((split, speaker), []).append((digit, samples))
 
-    rng, rows = np.random.default_rng(0), []
-    for (part, speaker), digits in sorted(said.items()):
-        order = np.concatenate([rng.permutation(len(digits)) for _ in range(_DIGIT_USES[part])])
-        ends = rng.choice(_DIGITS_A_STRING, len(order)).cumsum()
+    rng = np.random.default_rng(0)
+    rows = []
+    for (split, speaker), digits in sorted(said.items()):
+        order = np.concatenate([rng.permutation(len(digits)) for _ in range(_DIGIT_USES[split])])
+        ends = rng.choice(_DIGITS_PER_STRING, len(order)).cumsum()
         for number, string in enumerate(np.split(order, ends[ends < len(order)])):
-            name = f"{part}_{speaker}_{number}.wav"
+            name = f"{split}_{speaker}_{number}.wav"
             wavfile.write(scratch / name, rate, np.concatenate([digits[index][1] for index in string]))
-            rows.append((name, "".join(digits[index][0] for index in string), part))
+            rows.append((name, "".join(digits[index][0] for index in string), split))
     with (path := scratch / "spoken_digits.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("file", "transcript", "split"), *rows])
     return [path]

@@ -1,4 +1,4 @@
-"""Between a file's own units, which can need float64, and the standardised float32 values that a network reads."""
+"""Standardisation: from a file's own units, which can need float64, to the float32 values that a network reads."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lstm_research.arithmetic import ceil_div
+
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float
 
 _VALUES_PER_BLOCK = 2**22
 _FLOAT32_RANGE = 2.0**100
 _FLOAT32_OFFSET = 2.0**12
-"""With a mean of so many standard deviations, float32 still resolves a two-thousandth of one."""
+"""With a mean this many standard deviations from zero, float32 still resolves a two-thousandth of one."""
 _FLOAT64_ROUNDING = 2.0**-44
 
 
 def fit_scales(values: Float[np.ndarray, "rows columns"]) -> dict[str, list[float]]:
-    """Each column's mean and standard deviation, as JSON. A constant column is shifted, and not stretched."""
-    mean, deviation = [], []
-    for block in np.array_split(values, -(-values.size // _VALUES_PER_BLOCK), axis=1):
+    """Returns each column's mean and standard deviation, as JSON. A constant column is shifted but not scaled."""
+    mean, std = [], []
+    for block in np.array_split(values, ceil_div(values.size, _VALUES_PER_BLOCK), axis=1):
         if block.size:
             block = block.astype(np.float64)
             low, high = np.nanmin(block, 0), np.nanmax(block, 0)
@@ -29,36 +31,37 @@ def fit_scales(values: Float[np.ndarray, "rows columns"]) -> dict[str, list[floa
             block = np.ldexp(block, -exponent)
             # The rounding error of a large constant's mean would itself be large, and nothing would scale it down.
             mean += np.where(high > low, np.ldexp(np.nanmean(block, 0), exponent), high).tolist()
-            deviation += np.where(high > low, np.ldexp(np.nanstd(block, 0), exponent), 1).tolist()
-    return {"mean": mean, "deviation": deviation}
+            std += np.where(high > low, np.ldexp(np.nanstd(block, 0), exponent), 1).tolist()
+    return {"mean": mean, "deviation": std}
 
 
 def rounded_features(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
     """Rounds to float32 the columns that it can hold, so that they are the same in whichever type they were saved."""
     if values.dtype == np.float32:
         return values
-    mean, deviation = _as_arrays(fit_scales(values))
+    mean, std = _as_arrays(fit_scales(values))
     # Such a column is a constant that was computed in several ways, and its rounding errors are no signal.
-    deviation = np.where(np.ptp(values, axis=0) < _FLOAT64_ROUNDING * abs(mean), 1, deviation)
-    wide, rounded = _needs_float64(mean, deviation), values.astype(np.float32)
+    std = np.where(np.ptp(values, axis=0) < _FLOAT64_ROUNDING * abs(mean), 1, std)
+    wide = _needs_float64(mean, std)
+    rounded = values.astype(np.float32)
     return np.where(wide, values, rounded) if wide.any() else rounded
 
 
 def standardised(
     values: Float[np.ndarray, "rows columns"], scales: Mapping[str, Any]
 ) -> Float[np.ndarray, "rows columns"]:
-    """In float32, and infinite where that overflows.
+    """Returns the standardised values in float32, and infinity where they overflow it.
 
     A column that float32 can hold is computed in it, which saves memory and keeps it the same in whichever type it was
     saved.
     """
-    mean, deviation = _as_arrays(scales)
-    wide = _needs_float64(mean, deviation)
+    mean, std = _as_arrays(scales)
+    wide = _needs_float64(mean, std)
     with np.errstate(all="ignore"):
         scaled = values.astype(np.float32)
         scaled -= mean.astype(np.float32)
-        scaled /= deviation.astype(np.float32)
-        scaled[:, wide] = (values[:, wide] - mean[wide]) / deviation[wide]
+        scaled /= std.astype(np.float32)
+        scaled[:, wide] = (values[:, wide] - mean[wide]) / std[wide]
     return scaled
 
 
@@ -67,6 +70,6 @@ def _as_arrays(scales: Mapping[str, Any]) -> tuple[Float[np.ndarray, " columns"]
 
 
 def _needs_float64(
-    mean: Float[np.ndarray, " columns"], deviation: Float[np.ndarray, " columns"]
+    mean: Float[np.ndarray, " columns"], std: Float[np.ndarray, " columns"]
 ) -> Bool[np.ndarray, " columns"]:
-    return (abs(mean) > _FLOAT32_OFFSET * deviation) | (deviation < 1 / _FLOAT32_RANGE) | (deviation > _FLOAT32_RANGE)
+    return (abs(mean) > _FLOAT32_OFFSET * std) | (std < 1 / _FLOAT32_RANGE) | (std > _FLOAT32_RANGE)

@@ -14,21 +14,58 @@ DATA_VARIABLE = "LSTM_RESEARCH_DATA"
 
 @dataclass(frozen=True)
 class PublicFile:
+    """Describes a published data file, for `fetch`.
+
+    Args:
+        name: The file's path within the data folder, which `LSTM_RESEARCH_DATA` names.
+        url: Where to download it. None means that it has no fixed address, and must be in the data folder.
+        sha256: Its checksum. None is for an archive that can be packed in many ways, whose reader checks the contents.
+        home: Where a user can get a file that has no address. It is quoted in the error message.
+
+    Example:
+        >>> lr.PublicFile("lakes/thun.csv", url=None, sha256=None, home="it from the survey's authors").name
+        'lakes/thun.csv'
+    """
+
     name: str
-    """Its path within the data folder."""
     url: str | None
-    """None for a file that has no fixed address, and must be in the data folder."""
     sha256: str | None
-    """None for an archive that can be packed in many ways, whose reader checks what it holds."""
     home: str = ""
-    """Where to get a file that has no address."""
 
 
 def github_url(repository: str, commit: str, path: str) -> str:
+    """Builds the address of a file on GitHub.
+
+    Args:
+        repository: The repository, as `owner/name`.
+        commit: The hash of a commit. A branch's name would let the file change.
+        path: The file's path within the repository.
+
+    Returns:
+        The address of the file's raw content.
+
+    Example:
+        >>> lr.github_url("owner/name", "6f9487a", "data/input.txt")
+        'https://raw.githubusercontent.com/owner/name/6f9487a/data/input.txt'
+    """
     return f"https://raw.githubusercontent.com/{repository}/{commit}/{path}"
 
 
 def checksum(path: Path) -> str:
+    """Computes a file's checksum, for `Data.checksum` or `PublicFile.sha256`.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The SHA-256 digest of its content, in hexadecimal.
+
+    Example:
+        >>> from pathlib import Path
+        >>> Path("empty.txt").touch()
+        >>> lr.checksum(Path("empty.txt"))[:8]
+        'e3b0c442'
+    """
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -47,6 +84,17 @@ def existing_file(path: str | Path, max_bytes: int, origin: str = "task.path") -
 
 
 def fetch(public: PublicFile) -> Path:
+    """Finds a published file in the folder that `LSTM_RESEARCH_DATA` names, or else downloads it once into a cache.
+
+    Args:
+        public: The file's name, address and checksum.
+
+    Returns:
+        The path of the local file.
+
+    Raises:
+        UsageError: If the file cannot be found or downloaded, or its checksum is wrong.
+    """
     folder = os.environ.get(DATA_VARIABLE)
     if folder and (local := Path(folder).expanduser() / public.name).is_file():
         if public.sha256 and checksum(local) != public.sha256:

@@ -19,35 +19,44 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 20_000_000
-_MOST_PANELS, _MOST_POINTS = 6, 1000
+_MAX_PANELS = 6
+_MAX_POINTS = 1000
 
 
 @dataclass(frozen=True)
 class Forecasts:
+    """What `Predictor.forecast` returns."""
+
     table: pd.DataFrame
-    """A row a predicted value: `series` (if the run has them), `target`, `time`, `ahead`, `forecast`, `observed`."""
+    """One row per predicted value: `series` (if any), `target`, `time`, `ahead`, `forecast`, `observed`."""
     series: TimeSeries
     task: Forecast
     backtest: bool
 
     def figure(self) -> "Figure":
-        """The first few series and targets: what was observed, and the forecast (of a backtest, the farthest)."""
+        """Plots the observations and forecasts of the first few series and targets.
+
+        Returns:
+            A Matplotlib figure. For a backtest it shows the forecasts that reach farthest ahead.
+        """
         from matplotlib import dates
 
         from lstm_research.reports.render import style
 
-        series, table = self.series, self.table
+        series = self.series
+        table = self.table
         shown = [
-            divmod(n, len(series.targets)) for n in range(min(_MOST_PANELS, len(series.names) * len(series.targets)))
+            divmod(n, len(series.targets)) for n in range(min(_MAX_PANELS, len(series.names) * len(series.targets)))
         ]
         if self.backtest:
             table = table[table["ahead"] == self.task.horizon]
         with style.paper():
             figure, panels = style.panels(len(shown), across=2, extra=0.2)
             for axes, (owner, column) in zip(panels, shown, strict=True):
-                name, target = series.names[owner], series.targets[column]
+                name = series.names[owner]
+                target = series.targets[column]
                 rows = table[(table["target"] == target) & (table["series"] == name if name else True)].tail(
-                    _MOST_POINTS
+                    _MAX_POINTS
                 )
                 history = len(rows) if self.backtest else max(self.task.window, 3 * self.task.horizon)
                 past = slice(max(series.bounds[owner], series.bounds[owner + 1] - history), series.bounds[owner + 1])
@@ -70,7 +79,7 @@ class Forecasts:
 
 
 def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecasts:
-    """From the last window of each series; in a backtest, and at horizon 0, from every window."""
+    """Forecasts from the last window of each series or, in a backtest and at horizon 0, from every window."""
     series = read_series(path, task, run.fitted("targets"), task.covariates, task.series, not task.reads_targets)
     if series.clock.interval != run.fitted("interval"):
         raise UsageError(
@@ -78,9 +87,12 @@ def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecast
         )
     if unknown := [name for name in series.names if name not in run.fitted("scales")]:
         raise UsageError(f"{path}: the run was not trained on the series {unknown[0]!r:.40}, and has no scale for it")
-    scales, backtest = [run.fitted("scales")[name] for name in series.names], backtest or task.horizon == 0
-    windows, origins = Windows.of(series, scales, task.reads_targets), _origins(series, task, backtest)
-    targets, ahead = len(series.targets), task.spec.ahead
+    scales = [run.fitted("scales")[name] for name in series.names]
+    backtest = backtest or task.horizon == 0
+    windows = Windows.of(series, scales, task.reads_targets)
+    origins = _origins(series, task, backtest)
+    targets = len(series.targets)
+    ahead = task.spec.ahead
     if (count := len(origins) * len(ahead) * targets) > MAX_ROWS:
         raise UsageError(f"{path} would give {count:,} forecasts, and the limit is {MAX_ROWS:,}; use fewer rows")
 
@@ -89,13 +101,11 @@ def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecast
     for rows, _ in batch_rows(len(origins), size):
         inputs = windows.read(task.spec, origins[rows])
         outputs.append(np.asarray(run.apply(inputs, np.full(size, task.window, np.int32))[0]))
-    scaled = np.concatenate(outputs)[: len(origins)].reshape(-1, len(ahead), targets) + windows.level(
-        task.spec, origins
-    )
-    owners, rows = windows.owners[origins], origins[:, None] + ahead
-    mean, deviation = (
-        np.array([scale[name][:targets] for scale in scales])[owners, None] for name in ("mean", "deviation")
-    )
+    scaled = np.concatenate(outputs)[: len(origins)].reshape(-1, len(ahead), targets)
+    scaled += windows.level(task.spec, origins)
+    owners = windows.owners[origins]
+    rows = origins[:, None] + ahead
+    mean, std = (np.array([scale[name][:targets] for scale in scales])[owners, None] for name in ("mean", "deviation"))
     inside = rows < series.bounds[owners + 1, None]
 
     columns: dict[str, Any] = {"series": np.array(series.names, object)[owners, None, None]} if task.series else {}
@@ -103,16 +113,17 @@ def predict(run: Loaded, task: Forecast, path: Path, backtest: bool) -> Forecast
         "target": np.array(series.targets, object),
         "time": series.clock.times(series.steps[origins, None] + ahead)[..., None],
         "ahead": ahead[:, None],
-        "forecast": scaled * deviation + mean,
-        "observed": np.where(inside[..., None], series.values[rows * inside, :targets], np.nan),
+        "forecast": scaled * std + mean,
+        "observed": np.where(inside[..., None], series.values[np.where(inside, rows, 0), :targets], np.nan),
     }
     table = pd.DataFrame({name: np.broadcast_to(values, scaled.shape).ravel() for name, values in columns.items()})
     return Forecasts(table, series, task, backtest)
 
 
 def _origins(series: TimeSeries, task: Forecast, backtest: bool) -> Int[np.ndarray, " windows"]:
-    """Rows at the end that give the model nothing to read, such as dates still to come, are not part of a window."""
-    first_read, origins = 0 if task.reads_targets else len(series.targets), []
+    """Finds each window's last row. Final rows with nothing to read, such as dates still to come, are passed over."""
+    first_read = 0 if task.reads_targets else len(series.targets)
+    origins = []
     for name, start, end in zip(series.names, series.bounds, series.bounds[1:], strict=False):
         known = ~np.isnan(series.values[start:end, first_read:])
         where = f"{series.origin}: the series {name!r:.40}" if name else series.origin

@@ -21,13 +21,13 @@ from lstm_research.prediction.loaded import Loaded
 from lstm_research.tasks.files.ctc import best_path
 from lstm_research.tasks.files.sequences import SequenceTask, padded_batches
 
-MOST_CHANCES = 100
+MAX_LISTED_CLASSES = 100
 """With more classes than this, only the chosen one's probability is given."""
 _IN_MEMORY = "the data"
 
 
 def read_unlabelled(run: Loaded, task: SequenceTask, path: Path) -> Examples:
-    """Any file that the task trains on; also one WAV file, or a .txt file with a text on each line and no tabs."""
+    """Reads any file that the task trains on, one WAV file, or a .txt file with a text on each line and no tabs."""
     if audio.is_recording(path.name):
         inputs, rate = audio.read_recordings([path], lambda row: "task.path")
         return Examples(str(path), inputs, None, sample_rate=rate, cells=np.array([path.name], object))
@@ -40,7 +40,7 @@ def read_unlabelled(run: Loaded, task: SequenceTask, path: Path) -> Examples:
 
 
 def in_memory(data: Any, task: SequenceTask) -> Examples:
-    """From texts, or from arrays of the shape (time, features)."""
+    """Makes examples from texts, or from arrays of the shape (time, features)."""
     items = list(data) if np.iterable(data) else []
     if items and all(isinstance(item, str) for item in items):
         return from_texts(items, _IN_MEMORY, task)
@@ -53,9 +53,10 @@ def in_memory(data: Any, task: SequenceTask) -> Examples:
 
 
 def predict(run: Loaded, task: SequenceTask, examples: Examples) -> pd.DataFrame:
-    """A row a sequence, in the order given, or a row a frame if each has a label."""
+    """Returns a row for each sequence, in the order given, or for each frame if frames have their own labels."""
     inputs = task.encode(examples, run.preprocessing)
-    names, per_step = run.fitted("labels"), run.network.signature.per_step
+    names = run.fitted("labels")
+    per_step = run.network.signature.per_step
     results: list[Any] = [None] * len(inputs)
     for rows, padded, lengths in padded_batches(inputs, length_buckets(inputs.lengths)):
         outputs = run.apply(padded, lengths)[0]
@@ -64,7 +65,7 @@ def predict(run: Loaded, task: SequenceTask, examples: Examples) -> pd.DataFrame
             found: Any = [path[kept] for path, kept in zip(paths, emitted, strict=True)]
         else:
             logits = np.asarray(outputs).reshape(len(lengths), -1, len(names))
-            found = [_chances(steps[:length]) for steps, length in zip(logits, lengths, strict=True)]
+            found = [_probabilities(steps[:length]) for steps, length in zip(logits, lengths, strict=True)]
         for row, result in zip(rows, found, strict=False):
             results[row] = result
 
@@ -77,17 +78,17 @@ def predict(run: Loaded, task: SequenceTask, examples: Examples) -> pd.DataFrame
     if per_step:
         table = table.loc[table.index.repeat(inputs.lengths)].reset_index(drop=True)
         table["step"] = table.groupby("sequence").cumcount() + 1
-    chosen, chances = (np.concatenate(part) for part in zip(*results, strict=True))
+    chosen, probabilities = map(np.concatenate, zip(*results, strict=True))
     whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
     table["label"] = np.array([int(name) for name in names] if whole_numbers else names)[chosen]
     columns = ["probability", *(f"p({name})" for name in names)]
-    return pd.concat([table, pd.DataFrame(chances, columns=columns[: chances.shape[1]])], axis=1)
+    return pd.concat([table, pd.DataFrame(probabilities, columns=columns[: probabilities.shape[1]])], axis=1)
 
 
-def _chances(
+def _probabilities(
     logits: Float[np.ndarray, "labels classes"],
 ) -> tuple[Int[np.ndarray, " labels"], Float[np.ndarray, "labels _"]]:
-    """The likeliest classes; and their probabilities, followed by every class's if there are few."""
-    chances = softmax(logits.astype(np.float64), axis=1)
-    listed = chances if chances.shape[1] <= MOST_CHANCES else chances[:, :0]
-    return chances.argmax(1), np.column_stack([chances.max(1), listed])
+    """Returns the most probable classes, and their probabilities followed by those of all classes if there are few."""
+    probabilities = softmax(logits.astype(np.float64), axis=1)
+    listed = probabilities if probabilities.shape[1] <= MAX_LISTED_CLASSES else probabilities[:, :0]
+    return probabilities.argmax(1), np.column_stack([probabilities.max(1), listed])

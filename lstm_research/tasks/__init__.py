@@ -1,1 +1,1 @@
-"""Generators, objectives and file readers, one task family a file."""
+"""The tasks: their data, losses and scores. Each file holds one family."""

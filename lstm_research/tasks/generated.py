@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.caching import cached
 from lstm_research.config.model import Signature
 from lstm_research.config.schema import Role, option
@@ -22,19 +24,27 @@ if TYPE_CHECKING:
     Stream = Split | Literal["train"]
 
 MAX_LENGTH = 100_000
-# Above every run's seed, so that no training stream meets a held-out one.
+# These are above every run's seed, so that no training stream meets a held-out one.
 _FIXED_SEEDS = {"valid": 2**32 - 1, "test": 2**32 - 2, "train": 2**32 - 3}
 _STEPS_PER_EVALUATION_BATCH = 2**16
 
 
 def fixed_keys(split: Stream, numbers: Int[Array, " examples"]) -> PRNGKeyArray:
-    """The keys of some examples of a set that is the same for every run."""
+    """Returns the random keys of some examples in a fixed set, which is the same for every run."""
     stream = jax.random.key(np.uint32(_FIXED_SEEDS[split]))
     return jax.vmap(lambda number: jax.random.fold_in(stream, number))(numbers)
 
 
 class GeneratedTask(Task):
-    """A subclass writes one `example`. Every run validates and tests on the same examples, whatever its seed."""
+    """The base of tasks that draw their examples inside the training loop.
+
+    A subclass writes `signature`, `trivial`, `example` and `losses`. Every run validates and tests on the same
+    examples, whatever its seed. Declare a length with `role="length"`, so that nearby lengths share a compiled program.
+    It may be a whole number or a pair of them.
+
+    Args:
+        eval_examples: The number of examples in the validation set, and in the test set.
+    """
 
     allowed_roles = ("static", "length", "host")
     reads_files = False
@@ -45,22 +55,38 @@ class GeneratedTask(Task):
 
     @abc.abstractmethod
     def signature(self) -> Signature:
-        """The network that the task needs."""
+        """Describes the network that the task needs.
+
+        Returns:
+            Its inputs and outputs, and whether it answers at every step.
+        """
 
     @abc.abstractmethod
     def trivial(self) -> Mapping[str, float]:
-        """For each score, the best that can be expected on the test set from knowing only when an answer is due."""
+        """States the scores that a model has to beat.
+
+        Returns:
+            For each score, the best that a predictor can expect on the test set from knowing only when to answer.
+        """
 
     @abc.abstractmethod
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
-        """One example: a `Batch` without its first axis.
+        """Draws one example. It is compiled, so its shapes may depend only on the options.
 
-        `sizes` holds the true lengths. On `self` they are rounded up, and set the padded shapes.
+        Args:
+            key: The example's random key.
+            sizes: The true value of each option with `role="length"`, as an array. On `self` those options are
+                rounded up, and give the padded shapes.
+            split: `train`, `valid` or `test`.
+
+        Returns:
+            A `Batch` without the batch axis.
         """
 
     @classmethod
+    @functools.cache
     def roles(cls) -> Mapping[str, Role]:
-        """The role of each option, with those in `length_options` as lengths."""
+        """Returns the role of each option, with those in `length_options` as lengths."""
         roles = dict(super().roles())
         for name in cls.length_options:
             if name not in roles:
@@ -76,10 +102,10 @@ class GeneratedTask(Task):
         return self._examples(jax.random.split(key, len(rows)), train, "train")
 
     def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
-        draw, keys = _held_out(self.shared_form(), split)
-        steps = draw.eval_shape(keys[:1], data.train).inputs.shape[1]
-        batches = -(-len(keys) // max(1, _STEPS_PER_EVALUATION_BATCH // steps))
-        return (draw(part, data.train) for part in np.array_split(keys, batches))
+        draw, numbers = _held_out(self.shared_form(), split)
+        steps = draw.eval_shape(numbers[:1], data.train).inputs.shape[1]
+        batches = ceil_div(len(numbers), max(1, _STEPS_PER_EVALUATION_BATCH // steps))
+        return (draw(batch, data.train) for batch in np.array_split(numbers, batches))
 
     def _examples(self, keys: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         batch = jax.vmap(lambda key: self.example(key, sizes, split))(keys)
@@ -88,7 +114,8 @@ class GeneratedTask(Task):
 
     def _check_shapes(self, batch: Batch) -> None:
         """A mismatch in a user's task would otherwise broadcast silently, or fail deep inside a layer."""
-        signature, inputs = self.signature(), batch.inputs
+        signature = self.signature()
+        inputs = batch.inputs
         features = () if signature.tokens else (signature.inputs,)
         whole_numbers = jnp.issubdtype(inputs.dtype, jnp.integer)
         if inputs.ndim < 2 or inputs.shape[2:] != features or (signature.tokens and not whole_numbers):
@@ -106,8 +133,7 @@ class GeneratedTask(Task):
 
 @cached("task", 32)
 def _held_out(task: GeneratedTask, split: Split) -> tuple[Any, Int[np.ndarray, " examples"]]:
-    """A compiled function from example numbers to examples, and the split's numbers."""
-
+    """Returns a compiled function from example numbers to examples, and the numbers of the split's examples."""
     from lstm_research.backends.compiling import jit
 
     def draw(numbers: Int[Array, " batch"], sizes: Sizes) -> Batch:

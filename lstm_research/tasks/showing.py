@@ -14,29 +14,29 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 UNKNOWN_SYMBOL = "\ufffd"
-_MOST_VALUES = 16
+_MAX_VALUES = 16
 _WHITE_SPACE = {" ": "␣", "\n": "↵", "\t": "⇥"}
 
 
 def joined(texts: Sequence[str], separator: str = ",") -> str:
-    """The first few texts, and an ellipsis if there are more."""
-    if len(texts) > _MOST_VALUES:
-        texts = [*texts[:_MOST_VALUES], "…"]
+    """Joins the first few texts, with an ellipsis if there are more."""
+    if len(texts) > _MAX_VALUES:
+        texts = [*texts[:_MAX_VALUES], "…"]
     return separator.join(texts)
 
 
 def number_label(values: Any) -> str:
-    """A number, an array, or a dict or tuple of those."""
+    """Formats a number, an array, or a dict or tuple of those."""
     if isinstance(values, Mapping):
         return " ".join(f"{name}={number_label(value)}" for name, value in values.items())
-    arrays = (np.ravel(leaf)[: _MOST_VALUES + 1].astype(float) for leaf in jax.tree.leaves(values))
+    arrays = (np.ravel(leaf)[: _MAX_VALUES + 1].astype(float) for leaf in jax.tree.leaves(values))
     return " ".join(joined([f"{value:z.2f}".removesuffix(".00") for value in array]) for array in arrays)
 
 
-def measurement_label(scaled: Float[np.ndarray, " columns"], mean: Sequence[float], deviation: Sequence[float]) -> str:
-    """Standardised values in the file's own units, to a thousandth of their scale. NaN is a missing value."""
+def measurement_label(scaled: Float[np.ndarray, " columns"], mean: Sequence[float], std: Sequence[float]) -> str:
+    """Formats standardised values in the file's units, to a thousandth of their scale. NaN is a missing value."""
     texts = []
-    for value, centre, scale in zip(scaled[: _MOST_VALUES + 1].tolist(), mean, deviation, strict=False):
+    for value, centre, scale in zip(scaled[: _MAX_VALUES + 1].tolist(), mean, std, strict=False):
         if math.isnan(value):
             texts.append("?")
         else:
@@ -48,7 +48,7 @@ def measurement_label(scaled: Float[np.ndarray, " columns"], mean: Sequence[floa
 
 
 def symbol_label(symbol: str) -> str:
-    """A word or a character, with white space made visible."""
+    """Formats a word or a character, with white space made visible."""
     if symbol.isspace():
         return "".join(_WHITE_SPACE.get(letter, f"[U+{ord(letter):04X}]") for letter in symbol)
     return symbol

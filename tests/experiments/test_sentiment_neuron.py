@@ -33,7 +33,7 @@ def test_the_probe_finds_a_planted_unit_whatever_its_scale_and_sign(seed, unit, 
     assert probe.unit == unit
     assert min(scores["unit_accuracy"], scores["probe_accuracy"]) > 98
     assert scores["units_used"] < 5
-    assert np.mean((probe.reading(states) > 0.5) == labels) > 0.98
+    assert np.mean((probe.unit_probabilities(states) > 0.5) == labels) > 0.98
 
 
 def test_the_probe_finds_nothing_in_noise():

@@ -81,7 +81,7 @@ def test_inputs_do_not_tell_where_people_go_or_whether_they_stay():
 
 def test_the_parts_of_a_lone_scene_share_no_frame(tmp_path):
     task = plugin.Paths(path=write_scene(tmp_path / "lobby.csv"))
-    parts = task.parts(plugin.tracks.scene_files(task.path))
+    parts = task.splits(plugin.tracks.scene_files(task.path))
     assert parts["train"][-1].end < parts["valid"][0].start
     assert parts["valid"][-1].end < parts["test"][0].start
 
@@ -139,6 +139,7 @@ def test_tracks_read_the_same_however_they_are_spelt(tmp_path, text):
         (b"1;7;0,5;0\n", "line 1: x is '0,5'"),
         (b"1,7,0,nan\n", "line 1: y is 'nan'"),
         (b"1,nan,0,0\n1,7,0,0\n", "line 1: id is 'nan'"),
+        (b"1,,7,0,0\n2,,7,1,1\n", "should be the four values"),
         (b"0.4,7,0,0\n", "in whole numbers"),
         (b"1,7,0,0\n1,7.0,1,1\n", "line 2: id 7.0 is in frame 1 twice"),
         (b"1,7,0,0\n2,7,1,1\n", "no one in .* is seen at 20 steps in a row"),

@@ -102,9 +102,9 @@ def test_parts_can_start_at_given_dates(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"window": 70}, "the train part has 70 steps"),
-        ({"horizon": 16}, "the valid part has 15 steps"),
-        ({"test_from": "2030-01-01"}, "the test part has 0 steps"),
+        ({"window": 70}, "the train split has 70 steps"),
+        ({"horizon": 16}, "the valid split has 15 steps"),
+        ({"test_from": "2030-01-01"}, "the test split has 0 steps"),
         ({"test_from": "March"}, "task.test_from=March"),
         ({"covariates": "flow", "horizon": 0}, "named twice"),
         ({"covariates": "", "horizon": 0}, "needs task.covariates"),

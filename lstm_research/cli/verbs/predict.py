@@ -25,25 +25,27 @@ def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_bool("backtest", False, "Forecast from every window, not only the last.", flag_values=flags)
     absl_flags.DEFINE_string("prompt", None, "For a run on text: the text to continue.", flag_values=flags)
     absl_flags.DEFINE_integer("length", 500, "Characters to add to the prompt.", flag_values=flags)
-    absl_flags.DEFINE_float("temperature", 1.0, "Of the draws; 0 takes the likeliest character.", flag_values=flags)
-    absl_flags.DEFINE_integer("seed", 0, "Of the draws.", flag_values=flags)
+    absl_flags.DEFINE_float(
+        "temperature", 1.0, "Temperature for sampling text; 0 takes the most probable character.", flag_values=flags
+    )
+    absl_flags.DEFINE_integer("seed", 0, "Seed for sampling text.", flag_values=flags)
     options.define_options(flags, SequenceTask, ("path", "inputs"))
     options.define_options(flags, SeriesOptions)
 
 
 def run(flags: FlagValues) -> None:
     workdir = local_path(options.required(flags, "workdir"))
-    reading = {name.removeprefix("task."): value for name, value in options.given(flags).items()}
+    read_options = {name.removeprefix("task."): value for name, value in options.given(flags).items()}
 
     from lstm_research.backends.cache import cache_programs
 
     cache_programs()
     if any(flags[name].present for name in _SAMPLING):
-        if reading or flags.backtest:
+        if read_options or flags.backtest:
             raise UsageError("give --prompt to write text, or --task.path to predict on a file, not both")
         _continue_prompt(flags, workdir)
-    elif reading.get("path"):
-        _predict_on_file(flags, workdir, local_path(reading.pop("path")), reading)
+    elif read_options.get("path"):
+        _predict_on_file(flags, workdir, local_path(read_options.pop("path")), read_options)
     else:
         raise UsageError("give --task.path, the file to predict on, or --prompt for a run on text")
 
@@ -60,7 +62,7 @@ def _continue_prompt(flags: FlagValues, workdir: Path) -> None:
     print(text)
 
 
-def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, reading: dict[str, Any]) -> None:
+def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, read_options: dict[str, Any]) -> None:
     output = local_path(flags.output) if flags.output else workdir / "predictions" / f"{path.stem}.csv"
     if output.suffix.lower() != ".csv":
         raise UsageError(f"--output={output} should end in .csv")
@@ -71,16 +73,17 @@ def _predict_on_file(flags: FlagValues, workdir: Path, path: Path, reading: dict
     from lstm_research.prediction.output import as_csv, write_new
     from lstm_research.reports.render import style
 
-    predictor, files = load(workdir), {}
+    predictor = load(workdir)
+    files = {}
     if predictor.task.prediction_kind == "forecasts":
-        forecasts = predictor.forecast(path, backtest=flags.backtest, **reading)
+        forecasts = predictor.forecast(path, backtest=flags.backtest, **read_options)
         table = forecasts.table
         with style.paper():
             files = {
                 output.with_name(name): plot for name, plot in style.files(forecasts.figure(), output.stem).items()
             }
     else:
-        table = predictor.predict(path, backtest=flags.backtest, **reading)
+        table = predictor.predict(path, backtest=flags.backtest, **read_options)
     files = {output: as_csv(table), **files}
     write_new(files, flags.overwrite)
     print(table.to_string(index=False, max_rows=_SHOWN_ROWS, max_cols=8, max_colwidth=50))

@@ -13,10 +13,12 @@ from lstm_research.data.readers.examples import MAX_LENGTH, Ragged
 from lstm_research.errors import UsageError
 
 BANDS = 40
-MAX_BYTES, MAX_FRAMES = 500_000_000, 25_000_000
-"""Of one file, and of all together: about 70 hours."""
+MAX_BYTES = 500_000_000
+"""The limit for one file."""
+MAX_FRAMES = 25_000_000
+"""The limit for all files together, which is about 70 hours."""
 SAMPLE_RATES = range(4000, 384_001)
-_FRAMES_A_SECOND = 100
+_FRAMES_PER_SECOND = 100
 
 
 def is_recording(name: str) -> bool:
@@ -24,8 +26,10 @@ def is_recording(name: str) -> bool:
 
 
 def read_recordings(paths: Sequence[Path], place: Callable[[int], str]) -> tuple[Ragged, int]:
-    """Their features, and the sample rate that they share. `place` says where a recording is listed."""
-    features, shared_rate, frames = [], 0, 0
+    """Returns the recordings' features and their common sample rate. `place` says where a recording is listed."""
+    features = []
+    shared_rate = 0
+    frames = 0
     for row, path in enumerate(paths):
         try:
             rate, samples = _read_wav(path)
@@ -41,7 +45,7 @@ def read_recordings(paths: Sequence[Path], place: Callable[[int], str]) -> tuple
 
 
 def _read_wav(path: Path) -> tuple[int, Float[np.ndarray, " samples"]]:
-    """One channel on the scale of 16-bit samples, which Kaldi expects."""
+    """Returns the sample rate, and the mean of the channels on the 16-bit scale that Kaldi expects."""
     from scipy.io import wavfile
 
     sources.existing_file(path, MAX_BYTES, "the recording")
@@ -52,8 +56,8 @@ def _read_wav(path: Path) -> tuple[int, Float[np.ndarray, " samples"]]:
             rate, raw = wavfile.read(path)
     except (ValueError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
         raise UsageError(f"{path} is not a readable WAV file: {error}") from None
-    if rate not in SAMPLE_RATES or len(raw) * _FRAMES_A_SECOND > MAX_LENGTH * rate:
-        raise UsageError(f"{path} should be at 4 to 384 kHz, and last {MAX_LENGTH // _FRAMES_A_SECOND:,} s at most")
+    if rate not in SAMPLE_RATES or len(raw) * _FRAMES_PER_SECOND > MAX_LENGTH * rate:
+        raise UsageError(f"{path} should be at 4 to 384 kHz, and last {MAX_LENGTH // _FRAMES_PER_SECOND:,} s at most")
     full_scale = 1 if raw.dtype.kind == "f" else 2 ** (8 * raw.itemsize - 1)
     samples = (raw.astype(np.float32) - (full_scale if raw.dtype.kind == "u" else 0)) * (2**15 / full_scale)
     return rate, samples if samples.ndim == 1 else samples.mean(1)
@@ -66,7 +70,8 @@ def filter_bank(samples: Float[np.ndarray, " samples"], rate: int) -> Float[np.n
         raise UsageError("WAV files need kaldi-native-fbank; install lstm-research with its `audio` extra") from None
 
     options = kaldi.FbankOptions()
-    options.frame_opts.samp_freq, options.mel_opts.num_bins = rate, BANDS
+    options.frame_opts.samp_freq = rate
+    options.mel_opts.num_bins = BANDS
     options.frame_opts.dither = 0  # its noise is not seeded
     bank = kaldi.OnlineFbank(options)
     bank.accept_waveform(rate, samples.tolist())

@@ -1,4 +1,4 @@
-"""How a text table is laid out, by DuckDB's account."""
+"""Detecting a text table's separator, quoting and header, with DuckDB."""
 
 import contextlib
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import duckdb
 from lstm_research.data.readers.options import SEPARATORS, TableOptions
 
 MAX_LINE = 1_000_000
-"""Characters."""
+"""The limit on a line's characters."""
 _LONGEST_WIDE_TITLE = 8
 
 
@@ -54,12 +54,12 @@ def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, options: TableOption
     if whole and (whole.width > 1 or whole.typed):
         return whole
 
-    # Rows of unlike widths look like a single column. DuckDB passes over a title only if it is narrower than the table.
+    # Rows of unequal widths look like a single column. DuckDB skips a title only if it is narrower than the table.
     for skip in range(1, _LONGEST_WIDE_TITLE + 1) if options.skip_rows is None else ():
         with contextlib.suppress(duckdb.InvalidInputException):
             below = sniff(skip=leading_blanks + skip)
             if below.width > 1 and below.header and below.typed:
                 return below
-    # Read in the dialect of most rows, a ragged one is refused with its line.
+    # If the dialect is that of most rows, reading refuses a ragged row and names its line.
     lenient = sniff(ignore_errors=True)
     return lenient if whole is None or lenient.width > 1 else whole

@@ -1,4 +1,4 @@
-"""Sequences of any length with their labels, as every reader of them returns them."""
+"""Sequences of any length with their labels: the form that every reader of sequences returns."""
 
 import hashlib
 import re
@@ -25,14 +25,14 @@ _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """Sequences end to end. Their steps are rows of features, or symbols as Python strings."""
+    """Sequences laid end to end. Their steps are rows of features, or symbols as Python strings."""
 
     values: Shaped[np.ndarray, "steps *features"]
     lengths: Int[np.ndarray, " sequences"]
 
     @classmethod
     def of(cls, sequences: Sequence[Any]) -> Self:
-        """From arrays, or from lists of strings."""
+        """Joins arrays, or lists of strings."""
         lengths = np.array([len(sequence) for sequence in sequences], np.int32)
         if isinstance(sequences[0], np.ndarray):
             return cls(np.concatenate(sequences), lengths)
@@ -62,7 +62,7 @@ class Ragged:
         return type(self)(self.values[np.repeat(chosen, self.lengths)], self.lengths[chosen])
 
     def fingerprints(self) -> Shaped[np.ndarray, " sequences"]:
-        """Equal for equal sequences."""
+        """Returns a hash of each sequence, so that duplicates can be found."""
         if self.symbolic:
             contents = (repr(list(steps)).encode() for steps in self)
         else:
@@ -74,12 +74,12 @@ class Ragged:
 @dataclass(frozen=True, eq=False)
 class Examples:
     origin: str
-    """The file, for messages."""
+    """The file's name, for messages."""
     inputs: Ragged
     labels: Ragged | None
-    """None if they were not asked for."""
-    parts: Int[np.ndarray, " sequences"] | None = None
-    """Where the file itself puts each sequence."""
+    """The labels, or None if they were not asked for."""
+    splits: Int[np.ndarray, " sequences"] | None = None
+    """The split of each sequence, if the file gives it."""
     groups: Shaped[np.ndarray, " sequences"] | None = None
     recordings: tuple[Path, ...] = ()
     sample_rate: int | None = None
@@ -88,22 +88,24 @@ class Examples:
 
     def __post_init__(self) -> None:
         lengths = self.inputs.lengths
-        if (unfit := (lengths < 1) | (lengths > MAX_LENGTH)).any():
+        if (invalid := (lengths < 1) | (lengths > MAX_LENGTH)).any():
             raise UsageError(
-                f"{self.place(unfit.argmax())} has {lengths[unfit.argmax()]:,} steps, and may have 1 to {MAX_LENGTH:,}"
+                f"{self.place(invalid.argmax())} has {lengths[invalid.argmax()]:,} steps, "
+                f"and may have 1 to {MAX_LENGTH:,}"
             )
         if not self.inputs.symbolic:
-            values, largest = self.inputs.values, np.finfo(np.float32).max
+            values = self.inputs.values
+            largest = np.finfo(np.float32).max
             self.refuse_steps(
                 ~((-largest <= values) & (values <= largest)).all(1),
                 "is missing or infinite; fill it in or leave the step out",
             )
 
-    def refuse_steps(self, unfit: Bool[np.ndarray, " steps"], fault: str) -> None:
-        """Names the first step that is unfit, if there is one. `fault` says what is wrong with one of its values."""
-        if unfit.any():
-            sequence = np.searchsorted(self.inputs.starts, unfit.argmax(), "right") - 1
-            step = unfit.argmax() - self.inputs.starts[sequence] + 1
+    def refuse_steps(self, invalid: Bool[np.ndarray, " steps"], fault: str) -> None:
+        """Raises an error that names the first invalid step, if any. `fault` says what is wrong with its value."""
+        if invalid.any():
+            sequence = np.searchsorted(self.inputs.starts, invalid.argmax(), "right") - 1
+            step = invalid.argmax() - self.inputs.starts[sequence] + 1
             raise UsageError(f"{self.place(sequence)}, step {step} has a value that {fault}")
 
     def place(self, sequence: int | np.integer) -> str:
@@ -111,14 +113,14 @@ class Examples:
 
     @property
     def form(self) -> str:
-        """What must be equal for one model to read two files."""
+        """The kind of input, in words. One model can read two files only if their forms are equal."""
         if self.sample_rate:
             return f"audio at {self.sample_rate} Hz"
         return "text" if self.inputs.symbolic else f"{self.inputs.values.shape[1]} features a step"
 
 
-def joined(files: Sequence[Examples], parts: Sequence[int]) -> Examples:
-    """One set of examples from several. `parts` says where to put those that do not say so themselves."""
+def joined(files: Sequence[Examples], splits: Sequence[int]) -> Examples:
+    """Joins the examples of several files. `splits` gives the split of each file that names none itself."""
     first = files[0]
     for other in files[1:]:
         if other.form != first.form:
@@ -135,7 +137,7 @@ def joined(files: Sequence[Examples], parts: Sequence[int]) -> Examples:
         " and ".join(dict.fromkeys(file.origin for file in files)),
         end_to_end([file.inputs for file in files]),
         first.labels and end_to_end([file.labels for file in files]),
-        np.concatenate([each(file.parts, file, part) for file, part in zip(files, parts, strict=True)]),
+        np.concatenate([each(file.splits, file, split) for file, split in zip(files, splits, strict=True)]),
         np.concatenate([each(file.groups, file, "") for file in files]) if grouped else None,
         sum((file.recordings for file in files), ()),
         first.sample_rate,
@@ -149,7 +151,10 @@ def without_padding(padded: Float[np.ndarray, "sequences time features"]) -> Rag
 
 
 def tokens(text: str, unit: str, keep_form: bool = False) -> list[str]:
-    """Words and punctuation in lower case, or characters. Transcripts `keep_form`, and their words end at spaces."""
+    """Cuts a text into characters, or into lower-case words and punctuation.
+
+    With `keep_form`, as for transcripts, letter case and punctuation stay as they are, and words end only at spaces.
+    """
     text = (
         unicodedata.normalize("NFC", text)
         if keep_form
@@ -161,7 +166,7 @@ def tokens(text: str, unit: str, keep_form: bool = False) -> list[str]:
 
 
 def label_names(labels: Shaped[np.ndarray, " labels"]) -> Shaped[np.ndarray, " labels"]:
-    """As Python strings, the same whether a whole number was saved as 1, as 1.0 or as text."""
+    """Converts labels to strings that are the same whether a whole number was saved as 1, as 1.0 or as text."""
     distinct, which = np.unique(labels, return_inverse=True)
     names = [unicodedata.normalize("NFC", as_text(label).strip()) for label in distinct]
     whole = [str(int(float(name))) if _WHOLE.fullmatch(name) and float(name) % 1 == 0 else name for name in names]

@@ -18,14 +18,16 @@ _LABEL_NAMES = ("label", "class", "target", "sentiment", "category", "transcript
 
 
 def read_labelled_table(path: Path, options: SequenceOptions, labelled: bool) -> Examples:
-    wanted = [options.inputs, *([options.label, options.split, options.group] if labelled else [])]
+    wanted = [options.inputs, options.label, options.split, options.group] if labelled else [options.inputs]
     with open_table(path, options, list(filter(None, wanted))) as table:
         split = options.split or ("split" if table.find("split") else None)
         roles = {flag: name for flag, name in (("split", split), ("group", options.group)) if name and labelled}
         others = {flag: table.column(name, flag) for flag, name in roles.items()}
         source, label = _columns(table, options, labelled, list(others.values()))
 
-        cells, recordings, sample_rate = table.filled_texts(source), [], None
+        cells = table.filled_texts(source)
+        recordings = []
+        sample_rate = None
         if options.transcribes or all(map(audio.is_recording, table.sample(source))):
             recordings = [path.parent / Path(cell).expanduser() for cell in cells]
             inputs, sample_rate = audio.read_recordings(recordings, lambda row: table.place(row, source))
@@ -39,8 +41,8 @@ def read_labelled_table(path: Path, options: SequenceOptions, labelled: bool) ->
         elif label is not None:
             labels = Ragged(_classes(table, label), np.ones(len(table), np.int32))
         named = {flag: label_names(table.filled_texts(column)) for flag, column in others.items()}
-    parts = split_numbers(named["split"], f"{path}: the column {split!r}") if "split" in named else None
-    return Examples(str(path), inputs, labels, parts, named.get("group"), tuple(recordings), sample_rate, cells)
+    splits = split_numbers(named["split"], f"{path}: the column {split!r}") if "split" in named else None
+    return Examples(str(path), inputs, labels, splits, named.get("group"), tuple(recordings), sample_rate, cells)
 
 
 def from_texts(texts: Sequence[str], origin: str, options: SequenceOptions) -> Examples:
@@ -49,7 +51,7 @@ def from_texts(texts: Sequence[str], origin: str, options: SequenceOptions) -> E
 
 
 def _columns(table: TableFile, options: SequenceOptions, labelled: bool, others: list[int]) -> tuple[int, int | None]:
-    """The columns of the inputs and of the labels: as named, by a usual name, or as the only one left."""
+    """Finds the columns of the inputs and of the labels: as named, by a usual name, or as the only one left."""
     free = [column for column in range(len(table.names)) if column not in others and table.sample(column, 1)]
     if not labelled and len(free) == 1 and not table.has_header:
         return free[0], None
@@ -62,7 +64,8 @@ def _columns(table: TableFile, options: SequenceOptions, labelled: bool, others:
         return found[0] if len(found) == 1 else None
 
     source = chosen(options.inputs, "inputs", _INPUT_NAMES, None)
-    label = chosen(options.label if labelled else None, "label", _LABEL_NAMES + ("text",) * options.transcribes, source)
+    usual_labels = (*_LABEL_NAMES, "text") if options.transcribes else _LABEL_NAMES
+    label = chosen(options.label if labelled else None, "label", usual_labels, source)
     left = [column for column in free if column not in (source, label)]
     if source is None and label is None and len(left) == 2:
         source = _more_varied(table, left, options)
@@ -89,7 +92,7 @@ def _check_header(table: TableFile, options: SequenceOptions) -> None:
 
 
 def _more_varied(table: TableFile, pair: list[int], options: SequenceOptions) -> int | None:
-    """Of two columns, the one of WAV files, or the one that repeats itself far less than the other."""
+    """Chooses the inputs from two columns: the one of WAV files, or the one with far more distinct values."""
     if recordings := [column for column in pair if all(map(audio.is_recording, table.sample(column)))]:
         return recordings[0]
     fewer, more = sorted((len(set(table.texts(column))), column) for column in pair)
@@ -109,13 +112,13 @@ def _check_quotes(table: TableFile, column: int, cells: Shaped[np.ndarray, " row
 
 def _classes(table: TableFile, column: int) -> Shaped[np.ndarray, " rows"]:
     names = label_names(table.filled_texts(column))
-    spellings: dict[str, str] = {}
+    written: dict[str, str] = {}
     numbered = all(is_number(name) or name.lower() in MISSING for name in set(names))
     for row, name in enumerate(names):
         if name.lower() in (MISSING if numbered else ("nan", "#n/a")):
             raise UsageError(f"{table.place(row, column)}: {name!r} stands for no label; fill it in or delete the row")
         # Single letters may well be classes in both cases.
-        first = spellings.setdefault(name.casefold() if len(name) > 1 else name, name)
+        first = written.setdefault(name.casefold() if len(name) > 1 else name, name)
         if first != name:
             raise UsageError(f"{table.place(row, column)}: {name!r:.40} is {first!r:.40} further up; spell it one way")
     return names

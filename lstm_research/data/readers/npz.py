@@ -17,30 +17,30 @@ from lstm_research.data.split_names import SPLIT_NAMES, SPLITS, UNASSIGNED
 from lstm_research.errors import UsageError
 
 MAX_BYTES = 4_000_000_000
-"""Unpacked."""
+"""The limit on the unpacked size."""
 _INPUT_NAMES = ("x", "features", "inputs", "sequences", "data")
 _LABEL_NAMES = ("y", "labels", "label", "targets", "transcripts")
-_PART = "|".join(SPLIT_NAMES)
+_SPLIT_PATTERN = "|".join(SPLIT_NAMES)
 
 
 def read_npz(path: Path, options: SequenceOptions, labelled: bool) -> Examples:
-    """Arrays such as `x`, `y` and `lengths`, or a set of them for each part: `x_train`, ..., `test_x`, ..."""
-    by_part: dict[int, dict[str, Any]] = {}
+    """Reads arrays such as `x`, `y` and `lengths`, or a set of them for each split: `x_train`, ..., `test_x`, ..."""
+    by_split: dict[int, dict[str, Any]] = {}
     for name, array in _arrays(path).items():
-        affix = re.search(rf"^({_PART})_|_({_PART})$", name)
-        part = SPLIT_NAMES[affix[0].strip("_")] if affix else UNASSIGNED
-        by_part.setdefault(part, {})[name.replace(affix[0], "", 1) if affix else name] = array
-    whole = by_part.pop(UNASSIGNED, {})
+        affix = re.search(rf"^({_SPLIT_PATTERN})_|_({_SPLIT_PATTERN})$", name)
+        split = SPLIT_NAMES[affix[0].strip("_")] if affix else UNASSIGNED
+        by_split.setdefault(split, {})[name.replace(affix[0], "", 1) if affix else name] = array
+    whole = by_split.pop(UNASSIGNED, {})
     input_names = {options.inputs.lower()} if options.inputs else set(_INPUT_NAMES)
-    if not any(input_names & set(arrays) for arrays in by_part.values()):
-        if by_part:
+    if not any(input_names & set(arrays) for arrays in by_split.values()):
+        if by_split:
             raise UsageError(
-                f"{path} has arrays named for a part, but no inputs such as x_train; for one x, save `split`"
+                f"{path} has arrays named for a split, but no inputs such as x_train; for one x, save `split`"
             )
         return from_arrays(whole, str(path), options, labelled)
-    parts = sorted(by_part)
-    names = {part: f"{path} ({SPLITS[part]})" for part in parts}
-    return examples.joined([from_arrays(by_part[part], names[part], options, labelled) for part in parts], parts)
+    splits = sorted(by_split)
+    names = {split: f"{path} ({SPLITS[split]})" for split in splits}
+    return examples.joined([from_arrays(by_split[split], names[split], options, labelled) for split in splits], splits)
 
 
 def _arrays(path: Path) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def from_arrays(arrays: Mapping[str, Any], origin: str, options: SequenceOptions
 
     def one_each(name: str, flag: str) -> Any:
         if (array := named(name, (), flag)).shape != (len(inputs),):
-            raise UsageError(f"{origin}: {name} has the shape {array.shape}, and should have one entry a sequence")
+            raise UsageError(f"{origin}: {name} has the shape {array.shape}, and should have one entry per sequence")
         return label_names(array)
 
     inputs = _inputs(x := named(options.inputs, _INPUT_NAMES, "inputs"), arrays.get("lengths"), origin)
@@ -96,7 +96,7 @@ def from_arrays(arrays: Mapping[str, Any], origin: str, options: SequenceOptions
         origin,
         inputs,
         Ragged(label_names(labels.values), labels.lengths),
-        parts=examples.split_numbers(one_each(split, "split"), f"{origin}: {split}") if split else None,
+        splits=examples.split_numbers(one_each(split, "split"), f"{origin}: {split}") if split else None,
         groups=one_each(options.group, "group") if options.group else None,
     )
 
@@ -107,7 +107,7 @@ def _lengths(lengths: Shaped[np.ndarray, "..."], name: str, origin: str) -> Int[
         or lengths.dtype.kind not in "iuf"
         or not ((lengths >= 0) & (lengths < 2**31) & (lengths == lengths.round())).all()
     ):
-        raise UsageError(f"{origin}: {name} should hold one whole number a sequence")
+        raise UsageError(f"{origin}: {name} should hold one whole number per sequence")
     return lengths.astype(np.int32)
 
 
@@ -120,7 +120,7 @@ def _inputs(x: Shaped[np.ndarray, "..."], lengths: Any, origin: str) -> Ragged:
     end_to_end = lengths is not None and x.ndim == 2 and lengths.sum() == len(x)
     if x.ndim == 2 and x.dtype.kind in "iu" and not end_to_end:
         raise UsageError(
-            f"{origin}: one whole number a step may be a measurement or a symbol; save measurements as floats, and "
+            f"{origin}: one whole number per step may be a measurement or a symbol; save measurements as floats, and "
             "symbols as words in a table"
         )
     # Until they are scaled, values with a large offset or in tiny units need every digit that the file has.
@@ -147,9 +147,9 @@ def _classes(y: Shaped[np.ndarray, "..."], x: Shaped[np.ndarray, "..."], inputs:
     if y.shape == (len(inputs), x.shape[1]) and len(x) == len(inputs) and not one_hot:
         return Ragged.unpadded(y, inputs.lengths)
     remedy = (
-        "they look one-hot: save y.argmax(1), or else y.ravel() for a label a step"
+        "they look one-hot: save y.argmax(1), or else y.ravel() for a label per step"
         if one_hot
-        else "save one a sequence or one a step"
+        else "save one per sequence or one per step"
     )
     raise UsageError(f"{origin}: labels of the shape {y.shape} do not fit {len(inputs):,} sequences; {remedy}")
 
@@ -160,7 +160,7 @@ def _transcripts(
     if lengths is None:
         if y.shape == (count,) and y.dtype.kind in "SU":
             return Ragged.of([examples.tokens(examples.as_text(text), options.unit, keep_form=True) for text in y])
-        raise UsageError(f"{origin} should hold one string a sequence, or labels with `label_lengths` beside them")
+        raise UsageError(f"{origin} should hold one string per sequence, or labels with `label_lengths` beside them")
     lengths = _lengths(lengths, "label_lengths", origin)
     if len(lengths) == count and y.shape == (lengths.sum(),):
         return Ragged(y, lengths)

@@ -25,13 +25,13 @@ def is_number(cell: str) -> bool:
 
 
 def holds_numbers(table: TableFile, column: int) -> bool:
-    """Judged by most of the first cells, so that a stray word does not hide the column."""
+    """Judges by the majority of the first cells, so that a stray word does not hide the column."""
     cells = [cell for cell in table.sample(column, 200) if cell.lower() not in MISSING]
     return 2 * sum(bool(re.fullmatch(_pattern(".,", f".,{_SPACES}"), cell)) for cell in cells) > len(cells)
 
 
 def read_numbers(table: TableFile, column: int, options: SeriesOptions) -> Float[np.ndarray, " rows"]:
-    """NaN where a value is missing. Anything else that is not plainly a number is refused."""
+    """Reads a column, with NaN where a value is missing. Anything else that is not plainly a number is refused."""
     decimal = "point" if table.separator is None else options.decimal or _decimal_mark(table, column)
     mark = _MARKS[decimal]
     grouping = ".,".replace(mark, "") + _SPACES if options.decimal else ""
@@ -48,8 +48,8 @@ def read_numbers(table: TableFile, column: int, options: SeriesOptions) -> Float
     )
     marked = [float(text.replace("−", "-").replace(",", ".")) for text in options.missing if is_number(text)]
     values = np.where(np.isin(values, marked), np.nan, values)
-    if (unfit := np.abs(values) > LARGEST).any():
-        row = unfit.argmax()
+    if (invalid := np.abs(values) > LARGEST).any():
+        row = invalid.argmax()
         cell = table.texts(column)[row]
         grouped = re.fullmatch(_pattern(".,", f".,{_SPACES}"), cell) and not re.fullmatch(_pattern(mark), cell)
         remedy = (

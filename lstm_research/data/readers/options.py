@@ -1,4 +1,4 @@
-"""The options that say how a file is spelt."""
+"""Read options: how a file is encoded and laid out, and where its inputs and labels are."""
 
 import csv
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,7 +10,7 @@ from lstm_research.errors import UsageError
 
 
 def _as_names(value: Any) -> Any:
-    """`a,b` and `[a, b]` are lists too. A flag's text is not read as YAML, where a column named NO would be false."""
+    """Reads `a,b` and `[a, b]` as lists. It does not use YAML, in which a column named NO would be false."""
     if isinstance(value, str):
         inside = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         value = next(csv.reader([inside.replace("\n", " ")], skipinitialspace=True), [])
@@ -26,6 +26,8 @@ SEPARATORS = {"tab": "\t", "\\t": "\t", "space": "\t"}
 
 
 class TextOptions(Schema):
+    """How to read a text file."""
+
     section = "task"
 
     encoding: str = option("utf-8", "The encoding of a text file, such as cp1252 or utf-16.", role="host")
@@ -38,13 +40,17 @@ class TextOptions(Schema):
 
 
 class TableOptions(TextOptions):
+    """How to find the rows and columns of a table."""
+
     separator: str | None = option(
-        None, "Between a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
+        None, "What separates a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
     )
     quoted: bool | None = option(
         None, "Whether double quotes enclose fields, or are plain text. Unset: detected.", role="host"
     )
-    skip_rows: int | None = option(None, "Lines above the table. Unset: detected.", role="host", ge=0, le=1_000_000)
+    skip_rows: int | None = option(
+        None, "The number of lines above the table. Unset: detected.", role="host", ge=0, le=1_000_000
+    )
     header: bool | None = option(
         None, "Whether a row names the columns; if not, they are 1, 2, ... Unset: detected.", role="host"
     )
@@ -90,7 +96,7 @@ class SeriesOptions(TableOptions):
         False, "Take each time that occurs as the next step, however far off, as for trading days.", role="host"
     )
     date_format: str | None = option(
-        None, "How dates are spelt, such as %d/%m/%Y. Unset: detected, if unambiguous.", role="host"
+        None, "The format of dates, such as %d/%m/%Y. Unset: detected, if unambiguous.", role="host"
     )
     decimal: Literal["point", "comma"] | None = option(
         None,
@@ -103,4 +109,4 @@ class SeriesOptions(TableOptions):
 
 
 READ_OPTIONS = (*SeriesOptions.model_fields, "inputs")
-"""Those that may differ between the file that a run was trained on and one that it predicts on."""
+"""The options that may differ between the file that a run was trained on and one that it predicts on."""

@@ -15,22 +15,22 @@ from lstm_research.data.readers.table import MAX_CELLS, TableFile, open_table
 from lstm_research.data.readers.times import ROWS, Clock, read_steps, time_columns
 from lstm_research.errors import UsageError
 
-_MOST_STEPS_A_ROW = 6
+_MAX_STEPS_PER_ROW = 6
 """Weekday office hours leave four steps for each row. Many more point to a mistyped or misread time."""
 
 
 @dataclass(frozen=True)
 class TimeSeries:
-    """One or more series end to end, each from its first row to its last."""
+    """One or more series laid end to end, each from its first row to its last."""
 
     origin: str
-    """The file, for messages."""
+    """The file's name, for messages."""
     values: Float[np.ndarray, "rows columns"]
     """The targets, and then the covariates."""
     targets: list[str]
     covariates: list[str]
     names: list[str]
-    """Of the series; one empty name if the table has no column of them."""
+    """The names of the series. There is one empty name if the table has no column of them."""
     bounds: Int[np.ndarray, " series+1"]
     """Where each series starts, and where the last ends."""
     steps: Int[np.ndarray, " rows"]
@@ -50,7 +50,11 @@ def read_series(
     series: str | None,
     targets_optional: bool = False,
 ) -> TimeSeries:
-    """With no `targets`, the one column of numbers is the target. Optional ones that are absent read as missing."""
+    """Reads the named columns of a table as time series.
+
+    With no `targets`, the only column of numbers is the target. With `targets_optional`, a target whose column is
+    absent reads as missing.
+    """
     wanted = [*([] if targets_optional else targets), *covariates, *filter(None, [series])]
     with open_table(path, options, [*wanted, *(name for name in options.time if name != ROWS)]) as table:
         inputs = [table.column(name, "covariates") for name in covariates]
@@ -66,15 +70,18 @@ def read_series(
             outputs = [only := _only_numbers(table, [*used, *times])]
             targets = [table.names[only]]
 
-        owners, names = np.zeros(len(table), np.int64), [""]
+        owners = np.zeros(len(table), np.int64)
+        names = [""]
         if key:
-            owners, spellings = pd.factorize(table.filled_texts(key[0]))
-            distinct, which = np.unique([unicodedata.normalize("NFC", name) for name in spellings], return_inverse=True)
-            owners, names = which[owners], distinct.tolist()
+            owners, written = pd.factorize(table.filled_texts(key[0]))
+            distinct, which = np.unique([unicodedata.normalize("NFC", name) for name in written], return_inverse=True)
+            owners = which[owners]
+            names = distinct.tolist()
         steps, clock = read_steps(table, times, options, owners)
 
         spans = pd.Series(steps).groupby(owners).agg(["min", "max"])
-        first, sizes = spans["min"].to_numpy(), (spans["max"] - spans["min"] + 1).to_numpy()
+        first = spans["min"].to_numpy()
+        sizes = (spans["max"] - spans["min"] + 1).to_numpy()
         _check_size(table, steps, int(sizes.sum()), len(outputs) + len(inputs), clock)
         bounds = np.concatenate([[0], sizes.cumsum()])
         values = np.full((bounds[-1], len(outputs) + len(inputs)), np.nan)
@@ -97,7 +104,7 @@ def _only_numbers(table: TableFile, used: Sequence[int]) -> int:
 
 
 def _check_size(table: TableFile, steps: Int[np.ndarray, " rows"], total: int, columns: int, clock: Clock) -> None:
-    if total > _MOST_STEPS_A_ROW * len(table):
+    if total > _MAX_STEPS_PER_ROW * len(table):
         order = np.argsort(steps)
         before, after = order[np.diff(steps[order]).argmax() :][:2]
         raise UsageError(

@@ -35,7 +35,7 @@ _LAYOUT_FLAGS = "--task.separator, --task.skip_rows and --task.header say how th
 
 
 def folded(name: str) -> str:
-    """What is left of a name without letter case, spacing and the way that its accents are stored."""
+    """Normalises a name's letter case, spacing and Unicode form, so that names can be compared."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -43,7 +43,9 @@ class TableFile:
     """The rows below the header that hold anything. Cells are trimmed text."""
 
     def __init__(self, path: Path, options: TableOptions, wanted: Sequence[str], scratch: Path) -> None:
-        self.path, self._options, self._copy = path, options, scratch / "table"
+        self.path = path
+        self._options = options
+        self._copy = scratch / "table"
         self._db = _connect(scratch)
         self._dialect: Dialect | None = None
         self._first_record = 0
@@ -60,7 +62,7 @@ class TableFile:
 
     @property
     def separator(self) -> str | None:
-        """None for Parquet."""
+        """The character between fields, or None for Parquet."""
         return self._dialect.separator if self._dialect else None
 
     @property
@@ -70,7 +72,7 @@ class TableFile:
         return untyped and self.has_header and self._options.header is None
 
     def select(self, expression: str, **parameters: Any) -> Shaped[np.ndarray, " rows"]:
-        """An SQL expression of ours, for every row. Anything of the user's goes in as one of `parameters`."""
+        """Evaluates an SQL expression for every row. Any text of the user's must go in as one of `parameters`."""
         query = f"SELECT {expression} AS value FROM body WHERE record >= {self._first_record} ORDER BY record"
         return self._db.execute(query, parameters).fetchnumpy()["value"]
 
@@ -84,12 +86,12 @@ class TableFile:
         return texts
 
     def sample(self, column: int, count: int = 20) -> list[str]:
-        """The first cells that are not empty."""
+        """Returns the first cells of a column that are not empty."""
         query = f"SELECT c{column} FROM cells WHERE rowid >= {self._first_record} AND c{column} <> '' LIMIT {count}"
         return [cell for (cell,) in self._db.execute(query).fetchall()]
 
     def find(self, name: str) -> list[int]:
-        """The columns of that very name, or else of that name in any letter case."""
+        """Finds the columns with exactly this name, or else with this name in any letter case."""
         exact = [column for column, own in enumerate(self.names) if own == name]
         return exact or [column for column, own in enumerate(self.names) if folded(own) == folded(name)]
 
@@ -107,7 +109,7 @@ class TableFile:
         return f"its columns are {shown}" + (f" ({_LAYOUT_FLAGS})" if doubtful else "")
 
     def place(self, row: int | np.integer, column: int | None = None) -> str:
-        """The start of a message about a row or a cell."""
+        """Names the file and a row or a cell, to start a message."""
         cell = "" if column is None else f", column {self.names[column]!r:.40}"
         return f"{self.path}, {self.line(row)}{cell}"
 
@@ -120,10 +122,11 @@ class TableFile:
             return f"line {next(itertools.islice(lines, record, None), self._dialect.skipped_lines + record + 1)}"
 
     def numbered_rows(self) -> list[tuple[int, list[str]]]:
-        """Returns each row of a text table with its line number. Columns that are empty throughout are left out."""
+        """Returns each row of a text table with its line number. Empty columns at the right are left out."""
         assert self._dialect is not None
         lines = list(self._record_lines(self._dialect))
-        columns = [self.texts(column) for column in range(len(self.names)) if self.sample(column, 1)]
+        last = max(column for column in range(len(self.names)) if self.sample(column, 1))
+        columns = [self.texts(column) for column in range(last + 1)]
         return [(lines[record], cells) for record, *cells in zip(self._records, *columns, strict=True)]
 
     def _record_lines(self, dialect: Dialect) -> Generator[int, None, None]:
@@ -137,7 +140,7 @@ class TableFile:
             yield from (dialect.skipped_lines + reader.line_num for fields in reader if fields or dialect.width == 1)
 
     def row_after_gap(self) -> int | None:
-        """The first row that follows a row of empty cells, which may stand for missing values."""
+        """Finds the first row that follows a row of empty cells, which may stand for missing values."""
         gaps = np.flatnonzero(np.diff(self._records) > 1)
         return int(gaps[0]) + 1 if len(gaps) else None
 
@@ -189,7 +192,8 @@ class TableFile:
 
     def _copy_text(self) -> tuple[int, int]:
         """Writes the file as UTF-8, line for line. Returns the number of lines, and of blank ones at the top."""
-        count, first_filled = 0, None
+        count = 0
+        first_filled = None
         with (
             open_text(self.path, self._options.encoding) as file,
             self._copy.open("w", encoding="utf-8", newline="\n") as copy,
@@ -242,7 +246,7 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
 
 @contextlib.contextmanager
 def open_table(path: Path, options: TableOptions, wanted: Sequence[str] = ()) -> Iterator[TableFile]:
-    """`wanted` are names that the header should hold."""
+    """Opens a CSV, TSV or Parquet file. `wanted` are names that the header should hold, which help to find it."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"{path}: a table is read from CSV, TSV or Parquet; save it as one of those")
     with tempfile.TemporaryDirectory() as scratch:
@@ -261,7 +265,8 @@ def read_rows(path: str | Path) -> list[tuple[int, list[str]]]:
         path: The text file.
 
     Returns:
-        The line number and the trimmed cells of each row, the header included. Empty rows and columns are left out.
+        The line number and the trimmed cells of each row, the header included. Empty rows are left out, and so is the
+        empty column that a separator at the end of every line makes.
 
     Raises:
         UsageError: If the file is not such a table, or its rows differ in width.
@@ -294,7 +299,7 @@ def _explanation(path: Path, error: str) -> str:
     widths = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", error)
     if line and widths:
         amount = "more" if int(widths[2]) > int(widths[1]) else "fewer"
-        return f"{path}, line {line[1]} has {amount} fields than the table's {widths[1]}; mend it ({_LAYOUT_FLAGS})"
+        return f"{path}, line {line[1]} has {amount} fields than the table's {widths[1]}; correct it ({_LAYOUT_FLAGS})"
     if line:
         return f"{path}, line {line[1]} has an unclosed or stray quote; if quotes are text, give --task.quoted=false"
     return f"{path} is not a readable table: {error.splitlines()[0].partition(': ')[2]:.200}"

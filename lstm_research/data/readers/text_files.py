@@ -11,7 +11,7 @@ from lstm_research.errors import UsageError
 
 @contextlib.contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """Every line end reads as a newline, and a byte-order mark as nothing."""
+    """Opens a text file so that every kind of line end reads as a newline, and a byte-order mark is skipped."""
     try:
         with path.open(encoding="utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding) as file:
             yield file

@@ -21,12 +21,12 @@ ROWS = "rows"
 _USUAL_NAMES = ("date", "time", "datetime", "timestamp", "ds", "t", "step", "year", "month", "day")
 _DAY = 86_400
 _TOLERANCE = 0.02
-"""Of a step: rounded times, such as hours written as fractions of a day, miss theirs by less."""
+"""How far a time may lie from its step, in steps. Rounded times, such as hours as fractions of a day, lie closer."""
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Says when each step is."""
+    """Converts the number of a step to its time."""
 
     unit: Literal["seconds", "months", "month ends", "units", "rows"]
     step: float
@@ -69,7 +69,7 @@ class Clock:
 
 
 def time_columns(table: TableFile, options: SeriesOptions, used: Collection[int], several_series: bool) -> list[int]:
-    """Empty if each row is one step. `used` are the columns that have another role."""
+    """Finds the time columns, of which there are none if each row is one step. The `used` columns have other roles."""
     if options.time == (ROWS,) and not table.find(ROWS):
         return []
     if options.time:
@@ -92,7 +92,7 @@ def time_columns(table: TableFile, options: SeriesOptions, used: Collection[int]
 
 
 def _counts_rows(table: TableFile, column: int) -> bool:
-    """As the index that pandas or R writes does. It is the time, or says the same."""
+    """Whether a column rises by one at each row, as an index from pandas or R does. It can then serve as the time."""
     return bool((np.diff(table.select(f"coalesce(TRY_CAST(c{column} AS DOUBLE), 0)")) == 1).all())
 
 
@@ -109,7 +109,7 @@ def _may_be_time(table: TableFile, column: int) -> bool:
 def read_steps(
     table: TableFile, columns: Sequence[int], options: SeriesOptions, series: Int[np.ndarray, " rows"]
 ) -> tuple[Int[np.ndarray, " rows"], Clock]:
-    """Each row's step, counted from the earliest time in the table."""
+    """Returns each row's step, counted from the earliest time in the table, and the clock of those steps."""
     if not columns:
         if (row := table.row_after_gap()) is not None:
             raise UsageError(
@@ -128,7 +128,8 @@ def read_steps(
         times = times - start
     else:
         dates = _read_dates(table, columns, options.date_format)
-        start, (unit, times) = dates.min(), _on_calendar(dates)
+        start = dates.min()
+        unit, times = _on_calendar(dates)
     intervals = _intervals(table, columns[0], times, series)
     if options.close_gaps:
         return np.unique(times, return_inverse=True)[1], Clock("rows", 1, 1)
@@ -147,9 +148,10 @@ def _on_calendar(dates: pd.DatetimeIndex) -> tuple[str, Float[np.ndarray, " rows
 def _intervals(
     table: TableFile, column: int, times: Float[np.ndarray, " rows"], series: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, " intervals"]:
-    """Between neighbours in a series."""
+    """Returns the intervals between consecutive times within each series."""
     order = np.lexsort((times, series))
-    changes, same_series = np.diff(times[order]), np.diff(series[order]) == 0
+    changes = np.diff(times[order])
+    same_series = np.diff(series[order]) == 0
     if (repeated := same_series & (changes == 0)).any():
         first, second = order[repeated.argmax() :][:2]
         raise UsageError(
@@ -183,13 +185,15 @@ def _parse(texts: Any, date_format: str, errors: Any = "coerce") -> pd.DatetimeI
 
 
 def _formats(cells: Sequence[str]) -> list[str]:
-    """Every way in which pandas can read some of the cells."""
+    """Lists the date formats in which pandas can read some of the cells."""
     cells = [cell for cell in cells if len(cell) < 64 and re.search(r"\d{4}", cell)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a guess contradicts `dayfirst`
         guesses = [guess_datetime_format(cell, dayfirst=first) for cell in cells for first in (False, True)]
     formats = [guess for guess in guesses if guess and not re.match(r"%Y.?%d", guess)]
-    return list(dict.fromkeys(["ISO8601"] * bool(_parse(cells, "ISO8601").notna().any()) + formats))
+    if _parse(cells, "ISO8601").notna().any():
+        formats.insert(0, "ISO8601")
+    return list(dict.fromkeys(formats))
 
 
 def _read_dates(table: TableFile, columns: Sequence[int], date_format: str | None) -> pd.DatetimeIndex:
@@ -206,8 +210,9 @@ def _read_dates(table: TableFile, columns: Sequence[int], date_format: str | Non
     whole = {name: dates for name, dates in readings.items() if not dates.hasnans}
     if not whole:
         row = min((dates.isna() for dates in readings.values()), key=np.sum, default=np.ones(1)).argmax()
+        fault = "is not a date like the others" if readings else "is not a date"
         raise UsageError(
-            f"{table.place(row, columns[0])}: {texts[row]!r:.40} is not a date{' like the others' * bool(readings)}; "
+            f"{table.place(row, columns[0])}: {texts[row]!r:.40} {fault}; "
             "correct or delete the row, or give its format, as in --task.date_format='%d/%m/%y %H:%M'"
         )
     (name, dates), *others = whole.items()

@@ -1,4 +1,4 @@
-"""The `.ts` format of the UEA and UCR archives: a sequence a line, its channels and its label between colons."""
+"""The `.ts` format of the UEA and UCR archives: one sequence per line, with colons between channels and label."""
 
 from pathlib import Path
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.config.model import Signature
 from lstm_research.data.vocabulary import Vocabulary
 from lstm_research.errors import UsageError
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
 
     from lstm_research.data.readers.examples import Examples, Ragged
 
-FEWEST_OF_A_CLASS = 3
-LOGISTIC_EXAMPLES, LOGISTIC_WORK = 20_000, 2 * 10**8
-"""The baseline fits on evenly spaced examples: at most so many, and so many values times classes."""
+MIN_PER_CLASS = 3
+# The logistic baseline fits on evenly spaced examples, to stay within both of these limits.
+LOGISTIC_EXAMPLES = 20_000
+LOGISTIC_WORK = 2 * 10**8
+"""The number of input values, multiplied by the number of classes."""
 
 
 @register_task("classify", "Classify sequences or their frames, from .npz, UEA .ts, or a table of texts or WAV files")
@@ -43,25 +46,25 @@ class Classify(SequenceTask):
             return Vocabulary(sorted(set(commonest)), first=0).encode(commonest)
         counts = Counter(examples.labels.values)
         rarest, count = counts.most_common()[-1]
-        if count < FEWEST_OF_A_CLASS and examples.parts is None:
+        if count < MIN_PER_CLASS and examples.splits is None:
             raise UsageError(
                 f"{examples.place(np.argmax(examples.labels.values == rarest))}: the label {rarest!r:.40} occurs "
-                f"{count} of the {FEWEST_OF_A_CLASS} times needed to train, validate and test; correct or delete it, "
+                f"{count} of the {MIN_PER_CLASS} times needed to train, validate and test; correct or delete it, "
                 "or name another --task.label"
             )
         return Vocabulary(sorted(counts), first=0).encode(examples.labels.values)
 
-    def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
+    def labelling(self, examples: Examples, inputs: Ragged, splits: Int[np.ndarray, " sequences"]) -> Labelling:
         labels = examples.labels
         assert labels is not None
         if _per_frame(examples) and self.stack > 1:
             raise UsageError("task.stack would join frames that have labels of their own")
-        names = sorted(set(labels.where(parts == 0).values), key=_numbers_first)
+        names = sorted(set(labels.where(splits == 0).values), key=_numbers_first)
         encoded = dataclasses.replace(labels, values=Vocabulary(names, first=0).encode(labels.values))
-        if (unseen := (encoded.values < 0) & np.repeat(parts > 0, labels.lengths)).any():
+        if (unseen := (encoded.values < 0) & np.repeat(splits > 0, labels.lengths)).any():
             raise UsageError(
                 f"{examples.origin}: the label {labels.values[unseen.argmax()]!r:.40} is held out and never occurs in "
-                "training; correct or merge it, or draw other parts with --task.split_seed"
+                "training; correct or merge it, or draw other splits with --task.split_seed"
             )
         if len(names) < 2:
             raise UsageError(f"{examples.origin} has only the label {names[0]!r:.40}; name another --task.label")
@@ -88,17 +91,19 @@ class Classify(SequenceTask):
         classes = self.by_step(data, example, example.targets)[:, 0]
         return self.label_scored(data, example, lambda step: data.preprocessing["labels"][classes[step]])
 
-    def simple_scores(self, parts: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
-        """The commonest class, and logistic regression on a summary that ignores the order of the steps."""
+    def simple_scores(self, splits: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
+        """Scores the most common class, and logistic regression on a summary that ignores the order of the steps."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        y = {name: labels.values for name, (_, labels) in parts.items()}
+        y = {name: labels.values for name, (_, labels) in splits.items()}
         frequencies = np.bincount(y["train"]) / len(y["train"])
         scores = {"trivial": _scores(np.broadcast_to(frequencies, (len(y["test"]), len(frequencies))), y["test"])}
 
-        x = _summaries({name: inputs for name, (inputs, _) in parts.items()}, signature)
-        stride = max(-(-len(y["train"]) // LOGISTIC_EXAMPLES), -(-x["train"].size * signature.outputs // LOGISTIC_WORK))
+        x = _summaries({name: inputs for name, (inputs, _) in splits.items()}, signature)
+        stride = max(
+            ceil_div(len(y["train"]), LOGISTIC_EXAMPLES), ceil_div(x["train"].size * signature.outputs, LOGISTIC_WORK)
+        )
         rows = np.union1d(np.arange(0, len(y["train"]), stride), np.unique(y["train"], return_index=True)[1])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -119,11 +124,12 @@ def _per_frame(examples: Examples) -> bool:
     assert examples.labels is not None
     per_frame = bool(examples.labels.lengths.max() > 1)
     if per_frame and (examples.labels.lengths != examples.inputs.lengths).any():
-        raise UsageError(f"{examples.origin}: some labels are one a frame, and others one a sequence")
+        raise UsageError(f"{examples.origin}: some sequences have a label for each frame, and others only one label")
     return per_frame
 
 
 def _tallies(chosen: Any, true: Any, scored: Any, tally: Any) -> Sums:
+    """Counts the correct, true and predicted labels of each class. `tally` does the counting in JAX or in NumPy."""
     return {
         "hits": tally(true, scored & (chosen == true)),
         "true": tally(true, scored),
@@ -140,30 +146,34 @@ def _metrics(sums: Sums) -> dict[str, float]:
     }
 
 
-def _scores(chances: Float[np.ndarray, "labels classes"], true: Int[np.ndarray, " labels"]) -> dict[str, float]:
+def _scores(probabilities: Float[np.ndarray, "labels classes"], true: Int[np.ndarray, " labels"]) -> dict[str, float]:
     def tally(classes: Any, counted: Any) -> Any:
-        return np.bincount(classes[counted], minlength=chances.shape[1])
+        return np.bincount(classes[counted], minlength=probabilities.shape[1])
 
-    loss = -np.log(np.maximum(chances[np.arange(len(true)), true], 1e-30)).sum()
-    tallies = _tallies(chances.argmax(1), true, np.ones(len(true), bool), tally)
+    loss = -np.log(np.maximum(probabilities[np.arange(len(true)), true], 1e-30)).sum()
+    tallies = _tallies(probabilities.argmax(1), true, np.ones(len(true), bool), tally)
     return _metrics({"loss": loss, "count": len(true), **tallies})
 
 
-def _summaries(parts: Mapping[str, Ragged], signature: Signature) -> dict[str, Any]:
-    """A frame alone if it has its own label; TF-IDF of the symbols; or each feature's mean and deviation."""
+def _summaries(splits: Mapping[str, Ragged], signature: Signature) -> dict[str, Any]:
+    """Computes the logistic baseline's features.
+
+    A frame that has its own label stands for itself. A text becomes the TF-IDF of its symbols, and any other sequence
+    becomes each feature's mean and standard deviation.
+    """
     from scipy.sparse import csr_array
     from sklearn.feature_extraction.text import TfidfTransformer
 
     if signature.per_step:
-        return {name: inputs.values for name, inputs in parts.items()}
+        return {name: inputs.values for name, inputs in splits.items()}
     if not signature.tokens:
         return {
             name: np.array([np.concatenate([steps.mean(0), steps.std(0)]) for steps in inputs])
-            for name, inputs in parts.items()
+            for name, inputs in splits.items()
         }
     counts = {}
-    for name, inputs in parts.items():
+    for name, inputs in splits.items():
         rows = np.repeat(np.arange(len(inputs), dtype=np.int32), inputs.lengths)
         counts[name] = csr_array((np.ones(len(rows)), (rows, inputs.values)), (len(inputs), signature.inputs))
     weighting = TfidfTransformer().fit(counts["train"])
-    return {name: weighting.transform(part) for name, part in counts.items()}
+    return {name: weighting.transform(split) for name, split in counts.items()}

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
     from lstm_research.data.readers.examples import Examples, Ragged
 
-BLANK, UNKNOWN = 0, 1
-"""The first two outputs. A held-out label that training lacks is `UNKNOWN`, and always counts as an error."""
+BLANK = 0
+UNKNOWN = 1
+"""Stands for a held-out label that the training split lacks. It always counts as an error."""
 
 
 @register_task("ctc", "Transcribe sequences with CTC, from .npz features or a table of WAV files and transcripts")
@@ -33,26 +34,28 @@ BLANK, UNKNOWN = 0, 1
 class CTC(SequenceTask):
     """Connectionist temporal classification (Graves et al. 2006), with best-path decoding.
 
-    The loss is in nats a sequence. The label error rate is all of a part's edit distances over all of its labels.
+    The loss is in nats per sequence. The label error rate is a split's total edit distance over its number of labels.
     """
 
     metric = Metric(name="label_error_rate", label="LER")
     transcribes = True
 
-    unit: Literal["word", "character"] = option("character", "The labels that a transcript is cut into.", role="host")
+    unit: Literal["word", "character"] = option(
+        "character", "Whether a transcript is cut into words or characters.", role="host"
+    )
 
     def strata(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
         return np.zeros(len(examples.inputs), int)
 
-    def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
+    def labelling(self, examples: Examples, inputs: Ragged, splits: Int[np.ndarray, " sequences"]) -> Labelling:
         labels = examples.labels
         assert labels is not None
         for number, name in enumerate(SPLITS):
-            if not labels.lengths[parts == number].any():
-                raise UsageError(f"{examples.origin}: every transcript of the {name} part is empty")
-        names = sorted(set(labels.where(parts == 0).values))
+            if not labels.lengths[splits == number].any():
+                raise UsageError(f"{examples.origin}: every transcript of the {name} split is empty")
+        names = sorted(set(labels.where(splits == 0).values))
         encoded = dataclasses.replace(labels, values=Vocabulary(names, first=UNKNOWN + 1).encode(labels.values))
-        # A blank must part equal neighbours.
+        # A blank must separate equal neighbours.
         needed = labels.lengths + np.array([(steps[1:] == steps[:-1]).sum() for steps in encoded])
         if (short := inputs.lengths < needed).any():
             first = short.argmax()
@@ -62,8 +65,9 @@ class CTC(SequenceTask):
             )
         return Labelling(["", "\ufffd", *names], encoded, per_step=True)
 
-    def simple_scores(self, parts: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
-        return {"trivial": {"label_error_rate": 1.0}}  # of the empty transcript: every label is a deletion
+    def simple_scores(self, splits: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
+        # The trivial predictor gives the empty transcript, for which every label is a deletion.
+        return {"trivial": {"label_error_rate": 1.0}}
 
     def as_batch(self, inputs: Any, lengths: Any, labels: Any, label_lengths: Any) -> Batch:
         return Batch(inputs, lengths, (labels, label_lengths), lengths > 0)
@@ -96,7 +100,7 @@ class CTC(SequenceTask):
 def best_path(
     outputs: Float[Array, "batch time labels"], lengths: Int[Array, " batch"]
 ) -> tuple[Int[Array, "batch time"], Bool[Array, "batch time"]]:
-    """Each frame's likeliest label, and whether it is emitted: neither a blank nor the label of the frame before."""
+    """Returns each frame's most probable label, and whether it is emitted, which a blank or a repeat is not."""
     path = outputs.argmax(-1)
     before = jnp.pad(path[:, :-1], [(0, 0), (1, 0)], constant_values=BLANK)
     return path, (path != BLANK) & (path != before) & (jnp.arange(path.shape[1])[None] < lengths[:, None])
@@ -105,7 +109,7 @@ def best_path(
 def edit_distance(
     path: Int[Array, " time"], emitted: Bool[Array, " time"], labels: Int[Array, " labels"], length: Int[Array, ""]
 ) -> Int[Array, ""]:
-    """Levenshtein's distance between the emitted labels and the first `length` true ones."""
+    """Computes the Levenshtein distance between the emitted labels and the first `length` true ones."""
     prefixes = jnp.arange(len(labels) + 1)
 
     def advance(row: Int[Array, " labels+1"], frame: tuple[Any, Any]) -> tuple[Int[Array, " labels+1"], None]:

@@ -19,6 +19,7 @@ class FileTask(TextOptions, Task):
 
     max_bytes: ClassVar[int] = 2_000_000_000
 
+    # The name only chooses a file and presets, so a public data set shares its program with a user's file.
     name: str = option("", "The task's name.", role="host")
     path: str | None = option(None, "The data file.", role="host")
     valid_share: float = option(0.15, "The share of the data to validate on.", role="host", gt=0, lt=1)
@@ -30,13 +31,13 @@ class FileTask(TextOptions, Task):
             raise UsageError("task.valid_share and task.test_share leave nothing to train on")
 
     def cuts(self, size: int) -> tuple[int, int]:
-        """Where the validation part and the test part start, among `size` things in order."""
+        """Returns where the validation and test splits start, among `size` items in order."""
         test = size - round(size * self.test_share)
         return test - round(size * self.valid_share), test
 
     @contextlib.contextmanager
     def files(self) -> Iterator[list[Path]]:
-        """The data file and, for a public set that has one, its test file."""
+        """Yields the data file and, for a public data set that has one, its test file."""
         if self.path is not None:
             yield [sources.existing_file(self.path, self.max_bytes)]
         elif self.name in catalogue.DATA_SETS:

@@ -27,9 +27,10 @@ if TYPE_CHECKING:
     from lstm_research.data.readers.series import TimeSeries
 
 MAX_OUTPUTS = 1_000_000
-_SINE_STEPS, _SINE_NOISE = 5000, 0.1
+_SINE_STEPS = 5000
+_SINE_NOISE = 0.1
 _SINES = {24: 1.0, 67.3: 0.7, 9.7: 0.4}
-"""Period -> amplitude."""
+"""The amplitude of each sine, by its period."""
 
 
 @register_task("forecast", "Forecast time series from a CSV, TSV or Parquet file; with no file, a noisy sum of sines")
@@ -48,9 +49,9 @@ _SINES = {24: 1.0, 67.3: 0.7, 9.7: 0.4}
 class Forecast(SeriesOptions, FileTask):
     """The model reads a window and gives every step of the horizon at once.
 
-    The parts follow each other in time, at the same moments for every series. A window belongs to the part that
-    holds all of its targets; its inputs may reach back into an earlier part. The loss is the mean squared error in
-    deviations of the training part, and the other scores are in the file's units.
+    The splits follow each other in time, at the same moments for every series. A window belongs to the split that
+    holds all of its targets; its inputs may reach back into an earlier split. The loss is the mean squared error in
+    standard deviations of the training split, and the other scores are in the file's units.
     """
 
     metric = Metric(name="rmse", label="RMSE")
@@ -63,17 +64,20 @@ class Forecast(SeriesOptions, FileTask):
     )
     window: int = option(48, "Steps that the model reads.", ge=1, le=100_000)
     horizon: int = option(
-        1, "Steps to forecast. 0: estimate the window's last step from the covariates alone.", ge=0, le=100_000
+        1,
+        "Steps to forecast. At 0, the model estimates the window's last step from the covariates alone.",
+        ge=0,
+        le=100_000,
     )
     autoregressive: bool = option(
         True, "Whether the model reads the targets' own past. It never does at horizon 0.", role="host"
     )
     centre: bool = option(False, "Measure targets from the window's last value, for series that drift.")
     season: int | None = option(
-        None, "Steps in a cycle, for the seasonal-naive forecast. Unset: by the dates.", role="host", ge=1
+        None, "Steps in a cycle, for the seasonal-naive forecast. Unset: found from the dates.", role="host", ge=1
     )
-    valid_from: Name = option(None, "The first time of the validation part, in place of `valid_share`.", role="host")
-    test_from: Name = option(None, "The first time of the test part, in place of `test_share`.", role="host")
+    valid_from: Name = option(None, "The first time of the validation split, in place of `valid_share`.", role="host")
+    test_from: Name = option(None, "The first time of the test split, in place of `test_share`.", role="host")
 
     @property
     def reads_targets(self) -> bool:
@@ -99,8 +103,8 @@ class Forecast(SeriesOptions, FileTask):
         origins = self._origins(series, cuts)
         scales = self._scales(series, cuts[0])
         windows = Windows.of(series, scales, self.reads_targets)
-        deviations = np.array([scale["deviation"][: len(series.targets)] for scale in scales])
-        held_out: dict[Any, Any] = {part: windows.scored_at(self.spec, origins[part], deviations) for part in SPLITS}
+        stds = np.array([scale["deviation"][: len(series.targets)] for scale in scales])
+        held_out: dict[Any, Any] = {split: windows.scored_at(self.spec, origins[split], stds) for split in SPLITS}
         baselines = baseline_scores(self.spec, held_out, self._season(series, origins["test"]))
         starts = series.clock.times(np.array([0, *cuts]))
         return Data(
@@ -123,8 +127,8 @@ class Forecast(SeriesOptions, FileTask):
                 "scales": dict(zip(series.names, scales, strict=True)),
                 "interval": series.clock.interval,
                 "parts": {
-                    part: {"from": str(start), "windows": len(origins[part])}
-                    for part, start in zip(SPLITS, starts, strict=True)
+                    split: {"from": str(start), "windows": len(origins[split])}
+                    for split, start in zip(SPLITS, starts, strict=True)
                 },
             },
         )
@@ -143,19 +147,21 @@ class Forecast(SeriesOptions, FileTask):
         return error_sums(outputs, batch)
 
     def metrics(self, sums: Sums, data: Data) -> dict[str, float]:
-        return error_metrics(sums, data.held_out["test"].units)  # every part has the same units
+        return error_metrics(sums, data.held_out["test"].units)  # every split has the same units
 
     def input_labels(self, data: Data, example: Batch) -> list[str]:
-        """The columns that the model reads, as the file has them."""
-        windows, (origin,) = data.train[0], example.targets["origin"]
+        """Shows the columns that the model reads, in the file's units."""
+        windows, _ = data.train
+        (origin,) = example.targets["origin"]
         values, missing = np.split(windows.inputs[origin + 1 - self.window : origin + 1], 2, axis=1)
         read = slice(-values.shape[1], None)
-        mean, deviation = (scale[read] for scale in _scales_at(data, origin))
-        return [measurement_label(step, mean, deviation) for step in np.where(missing, np.nan, values)]
+        mean, std = (scale[read] for scale in _scales_at(data, origin))
+        return [measurement_label(step, mean, std) for step in np.where(missing, np.nan, values)]
 
     def target_labels(self, data: Data, example: Batch) -> list[str]:
         """The whole horizon stands at the window's last step."""
-        windows, (origin,) = data.train[0], example.targets["origin"]
+        windows, _ = data.train
+        (origin,) = example.targets["origin"]
         values = np.where(example.scored[0], windows.targets[origin + self.spec.ahead], np.nan)
         horizon = joined([measurement_label(step, *_scales_at(data, origin)) for step in values], " ")
         return self.label_scored(data, example, lambda step: horizon)
@@ -180,8 +186,9 @@ class Forecast(SeriesOptions, FileTask):
         return valid, test
 
     def _origins(self, series: TimeSeries, cuts: tuple[int, int]) -> dict[str, Int[np.ndarray, " windows"]]:
-        """The last row of each window that has something to predict, by part."""
-        owners, (first, last) = series.owners, self.spec.ahead[[0, -1]]
+        """Finds, for each split, the last row of every window that has something to predict."""
+        owners = series.owners
+        first, last = self.spec.ahead[[0, -1]]
         rows = np.arange(len(owners), dtype=np.int32)
         rows = rows[(rows - self.window + 1 >= series.bounds[owners]) & (rows + last < series.bounds[owners + 1])]
         known = np.concatenate([[0], (~np.isnan(series.values[:, : len(series.targets)])).any(1).cumsum()])
@@ -189,19 +196,19 @@ class Forecast(SeriesOptions, FileTask):
             raise UsageError(f"{series.origin}: {', '.join(map(repr, series.targets))} has no values")
         rows = rows[known[rows + last + 1] > known[rows + first]]
         begins, ends = (np.searchsorted(cuts, series.steps[rows + ahead], "right") for ahead in (first, last))
-        origins = {part: rows[(begins == index) & (ends == index)] for index, part in enumerate(SPLITS)}
+        origins = {split: rows[(begins == index) & (ends == index)] for index, split in enumerate(SPLITS)}
 
-        for part, size in zip(SPLITS, np.diff([0, *cuts, series.steps.max() + 1]), strict=True):
-            if not len(origins[part]):
+        for split, size in zip(SPLITS, np.diff([0, *cuts, series.steps.max() + 1]), strict=True):
+            if not len(origins[split]):
                 raise UsageError(
-                    f"{series.origin}: the {part} part has {max(size, 0):,} steps, and no known target for "
+                    f"{series.origin}: the {split} split has {max(size, 0):,} steps, and no known target for "
                     f"task.window={self.window} and task.horizon={self.horizon}; lower those, or move the split "
                     "(task.valid_share and test_share, or valid_from and test_from)"
                 )
         if len(untrained := np.setdiff1d(np.arange(len(series.names)), owners[origins["train"]])):
             raise UsageError(
                 f"{series.origin}: the series {series.names[untrained[0]]!r:.40} has no whole window in the training "
-                "part; lower task.window, move the split or leave the series out"
+                "split; lower task.window, move the split or leave the series out"
             )
         return origins
 
@@ -212,14 +219,16 @@ class Forecast(SeriesOptions, FileTask):
             if (empty := np.isnan(seen).all(0)).any():
                 column = [*series.targets, *series.covariates][empty.argmax()]
                 where = f" of the series {name!r:.40}" if name else ""
-                raise UsageError(f"{series.origin}: {column!r} has no values in the training part{where}")
+                raise UsageError(f"{series.origin}: {column!r} has no values in the training split{where}")
             scales.append(fit_scales(seen))
         return scales
 
     def _season(self, series: TimeSeries, origins: Int[np.ndarray, " windows"]) -> int | None:
-        season, history = self.season or series.clock.season, (origins - series.bounds[series.owners[origins]]).min()
+        """Returns the seasonal-naive forecast's period, if the test windows have that much history."""
+        season = self.season or series.clock.season
+        history = (origins - series.bounds[series.owners[origins]]).min()
         if self.season and self.season > history:
-            raise UsageError(f"task.season={self.season}, and only {history:,} steps come before the test part")
+            raise UsageError(f"task.season={self.season}, and only {history:,} steps come before the test split")
         return season if season and season <= history else None
 
 
@@ -239,7 +248,7 @@ class RiverFlow(Forecast):
 
 
 def _scales_at(data: Data, row: int) -> tuple[list[float], list[float]]:
-    """Each column's mean and standard deviation, for the series that a row belongs to."""
+    """Returns each column's mean and standard deviation, for the series that a row belongs to."""
     windows, _ = data.train
     scales = list(data.preprocessing["scales"].values())[windows.owners[row]]
     return scales["mean"], scales["deviation"]

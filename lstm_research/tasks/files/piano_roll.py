@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 
     Roll = Bool[np.ndarray, "frames 88"]
 
-KEYS, LOWEST_NOTE = 88, 21
-MAX_BYTES, MAX_PADDED_FRAMES = 200_000_000, 20_000_000
+KEYS = 88
+LOWEST_NOTE = 21
+MAX_BYTES = 200_000_000
+MAX_PADDED_FRAMES = 20_000_000
 _EVALUATION_PIECES = 16
 
 
@@ -126,7 +128,7 @@ class PianoRoll(Task):
         return [self.target_label(frame) for frame in example.inputs[0, : example.lengths[0]]]
 
     def target_label(self, target: Bool[np.ndarray, " 88"]) -> str:
-        """The MIDI numbers of the keys that sound, or a dot for a rest."""
+        """Lists the MIDI numbers of the keys that sound, or a dot for a rest."""
         return ",".join(map(str, LOWEST_NOTE + np.flatnonzero(target))) or "·"
 
 
@@ -143,6 +145,7 @@ def _evaluation_batches(pieces: Sequence[Roll]) -> list[Batch]:
 
 def _frequency_score(train: Sequence[Roll], test: Sequence[Roll]) -> float:
     seen, frames = (np.concatenate([piece[1:] for piece in pieces]) for pieces in (train, test))
-    # Half a count for each outcome, since a key that never sounds in training may sound in the test.
-    chance, sounding = (seen.sum(0) + 0.5) / (len(seen) + 1), frames.mean(0)
-    return float(-(sounding * np.log(chance) + (1 - sounding) * np.log1p(-chance)).sum())
+    # Each outcome gets half a count, since a key that never sounds in training may sound in the test.
+    probability = (seen.sum(0) + 0.5) / (len(seen) + 1)
+    sounding = frames.mean(0)
+    return float(-(sounding * np.log(probability) + (1 - sounding) * np.log1p(-probability)).sum())

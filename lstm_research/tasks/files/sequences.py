@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from lstm_research.data.readers.examples import Examples, Ragged
 
 MAX_CLASSES = 10_000
-_MOST_ROWS, _STEPS_PER_BATCH = 64, 2**14
+_ROWS_PER_BATCH = 64
+_STEPS_PER_BATCH = 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Labelling:
     """What a subclass makes of the labels."""
 
     names: list[str]
-    """By output."""
+    """The label that each output of the network stands for."""
     encoded: Ragged
     per_step: bool
     """Whether the network gives an output at every step."""
@@ -50,7 +51,7 @@ class SequenceTask(SequenceOptions, FileTask):
     max_bytes = 4_000_000_000
 
     test_path: str | None = option(None, "A file of test sequences. Unset: they are drawn from `path`.", role="host")
-    split_seed: int = option(0, "Draws the parts. They are the same for every run's seed.", role="host", ge=0)
+    split_seed: int = option(0, "Seed for drawing the splits. They do not depend on the run's seed.", role="host", ge=0)
     min_count: int = option(2, "Input symbols that are rarer than this in training read as unknown.", role="host", ge=1)
     vocabulary: int = option(20_000, "The most input symbols to keep, by frequency.", role="host", ge=1, le=1_000_000)
     stack: int = option(
@@ -59,19 +60,19 @@ class SequenceTask(SequenceOptions, FileTask):
 
     @abc.abstractmethod
     def strata(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
-        """The kinds of sequence that every part should have its share of."""
+        """Returns each sequence's stratum. Every split gets its share of each stratum."""
 
     @abc.abstractmethod
-    def labelling(self, examples: Examples, inputs: Ragged, parts: Int[np.ndarray, " sequences"]) -> Labelling:
-        """Numbers the labels, by the training part alone, and refuses those that cannot be learnt."""
+    def labelling(self, examples: Examples, inputs: Ragged, splits: Int[np.ndarray, " sequences"]) -> Labelling:
+        """Numbers the labels, by the training split alone, and refuses those that cannot be learnt."""
 
     @abc.abstractmethod
-    def simple_scores(self, parts: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
-        """Test scores of `trivial` and of any other baselines, from each part's inputs and labels."""
+    def simple_scores(self, splits: Mapping[str, tuple[Ragged, Ragged]], signature: Signature) -> dict[str, Any]:
+        """Returns the test scores of `trivial` and of any other baselines, from each split's inputs and labels."""
 
     @abc.abstractmethod
     def as_batch(self, inputs: Any, lengths: Any, labels: Any, label_lengths: Any) -> Batch:
-        """From padded arrays, NumPy's or JAX's. Rows of length 0 are padding."""
+        """Builds a batch from padded NumPy or JAX arrays. Rows of length 0 are padding."""
 
     def read(self, path: Path, labelled: bool = True) -> Examples:
         from lstm_research.data.readers import labelled_table, npz, uea
@@ -83,7 +84,7 @@ class SequenceTask(SequenceOptions, FileTask):
         if path.suffix.lower() != ".ts":
             return labelled_table.read_labelled_table(path, self, labelled)
         if self.transcribes or self.inputs or self.label or self.split or self.group:
-            raise UsageError(f"{path}: a .ts file has one class a sequence, and no named arrays or columns")
+            raise UsageError(f"{path}: a .ts file has one class per sequence, and no named arrays or columns")
         return uea.read_ts(path, self.encoding, labelled)
 
     def draw_splits(self, examples: Examples) -> Int[np.ndarray, " sequences"]:
@@ -102,16 +103,16 @@ class SequenceTask(SequenceOptions, FileTask):
                     raise UsageError(f"task.{name} applies to tables, and {self.path} is not one")
         examples, checksum = self._read_all()
         numbers = self.draw_splits(examples)
-        preprocessing = {"form": examples.form, **self._fit(examples.inputs.where(numbers == 0))}
+        preprocessing = {"form": examples.form, **self._fit(examples.inputs.where(numbers == TRAIN))}
         inputs = self.encode(examples, preprocessing)
         labelling = self.labelling(examples, inputs, numbers)
         if len(labelling.names) > MAX_CLASSES:
             raise UsageError(f"{examples.origin} has {len(labelling.names):,} labels, and the limit is {MAX_CLASSES:,}")
-        parts: dict[Any, Any] = {
+        splits: dict[Any, Any] = {
             name: (inputs.where(numbers == number), labelling.encoded.where(numbers == number))
             for number, name in enumerate(SPLITS)
         }
-        lengths = parts["train"][0].lengths
+        lengths = splits["train"][0].lengths
         signature = Signature(
             1 + len(preprocessing["vocabulary"]) if inputs.symbolic else inputs.values.shape[1],
             len(labelling.names),
@@ -119,17 +120,17 @@ class SequenceTask(SequenceOptions, FileTask):
             per_step=labelling.per_step,
             causal=False,
             time_scale=int(np.median(lengths)),
-            max_length=int(lengths.max()),  # it sizes a transformer, so the held-out parts have no say in it
+            max_length=int(lengths.max()),  # it sizes a transformer, so the held-out splits have no say in it
             open_ended=True,
         )
-        baselines = self.simple_scores(parts, signature)
-        sizes = {name: len(part[0]) for name, part in parts.items()}
+        baselines = self.simple_scores(splits, signature)
+        sizes = {name: len(split[0]) for name, split in splits.items()}
         return Data(
             signature,
             trivial=baselines.pop("trivial"),
-            train=[_gatherable(ragged, int(ragged.lengths.max())) for ragged in parts.pop("train")],
+            train=[_gatherable(ragged, int(ragged.lengths.max())) for ragged in splits.pop("train")],
             examples=len(lengths),
-            held_out=parts,
+            held_out=splits,
             buckets=length_buckets(lengths),
             checksum=checksum,
             baselines=baselines,
@@ -137,7 +138,7 @@ class SequenceTask(SequenceOptions, FileTask):
         )
 
     def encode(self, examples: Examples, preprocessing: Mapping[str, Any]) -> Ragged:
-        """Symbols as numbers, with 0 for an unknown one; features in deviations of the training part."""
+        """Numbers symbols, with 0 for an unknown one, or standardises features with the training split's scales."""
         inputs = examples.inputs
         if examples.form != preprocessing["form"]:
             raise UsageError(f"{examples.origin} has {examples.form}, and the model reads {preprocessing['form']}")
@@ -145,7 +146,7 @@ class SequenceTask(SequenceOptions, FileTask):
             return dataclasses.replace(inputs, values=Vocabulary(preprocessing["vocabulary"]).encode(inputs.values))
         scaled = standardised(inputs.values, preprocessing)
         examples.refuse_steps(
-            ~np.isfinite(scaled).all(1), "is too far from the training part's values for float32; correct it"
+            ~np.isfinite(scaled).all(1), "is too far from the training split's values for float32; correct it"
         )
         inputs = dataclasses.replace(inputs, values=scaled)
         if self.stack == 1:
@@ -167,8 +168,8 @@ class SequenceTask(SequenceOptions, FileTask):
         if data.signature.tokens:
             names = [UNKNOWN_SYMBOL, *data.preprocessing["vocabulary"]]
             return [symbol_label(names[symbol]) for symbol in steps]
-        mean, deviation = (data.preprocessing[name] * self.stack for name in ("mean", "deviation"))
-        return [measurement_label(features, mean, deviation) for features in steps]
+        mean, std = (data.preprocessing[name] * self.stack for name in ("mean", "deviation"))
+        return [measurement_label(features, mean, std) for features in steps]
 
     def _read_all(self) -> tuple[Examples, str]:
         from lstm_research.data.readers.examples import joined
@@ -178,9 +179,9 @@ class SequenceTask(SequenceOptions, FileTask):
                 paths = [paths[0], sources.existing_file(self.test_path, self.max_bytes, "task.test_path")]
             files = [self.read(path) for path in paths]
             if len(files) > 1 and (
-                files[1].parts is not None or (files[0].parts is not None and TEST in files[0].parts)
+                files[1].splits is not None or (files[0].splits is not None and TEST in files[0].splits)
             ):
-                raise UsageError("the files name their own parts, so leave task.test_path unset")
+                raise UsageError("the files name their own splits, so leave task.test_path unset")
             examples = joined(files, [TRAIN, TEST]) if len(files) > 1 else files[0]
             return examples, sources.joint_checksum([*paths, *examples.recordings])
 
@@ -193,6 +194,7 @@ class SequenceTask(SequenceOptions, FileTask):
 
 
 def _gatherable(ragged: Ragged, steps: int) -> dict[str, Any]:
+    """Returns plain arrays from which `_gather` cuts sequences padded to `steps`, in NumPy or inside a program."""
     return {
         "values": ragged.values,
         "starts": ragged.starts,
@@ -202,8 +204,9 @@ def _gatherable(ragged: Ragged, steps: int) -> dict[str, Any]:
 
 
 def _gather(arrays: Mapping[str, Any], rows: Any) -> tuple[Any, Any]:
-    """Padded sequences and their lengths. The padding repeats a sequence's first step."""
-    lengths, steps = arrays["lengths"][rows], arrays["steps"][None]
+    """Returns padded sequences and their lengths. The padding repeats a sequence's first step."""
+    lengths = arrays["lengths"][rows]
+    steps = arrays["steps"][None]
     places = arrays["starts"][rows][:, None] + steps * (steps < lengths[:, None])
     return arrays["values"][places.clip(max=len(arrays["values"]) - 1)], lengths
 
@@ -211,12 +214,13 @@ def _gather(arrays: Mapping[str, Any], rows: Any) -> tuple[Any, Any]:
 def padded_batches(
     inputs: Ragged, buckets: Sequence[int]
 ) -> Iterator[tuple[Int[np.ndarray, " real"], Shaped[np.ndarray, "batch time *features"], Int[np.ndarray, " batch"]]]:
-    """Every sequence once, in a few shapes: the numbers of a batch's real rows, its inputs and its lengths."""
+    """Batches every sequence once, in a few shapes. Yields the numbers of the real rows, the inputs and the lengths."""
     sizes = [*buckets, int(inputs.lengths.max())]
     fitting = np.searchsorted(buckets, inputs.lengths)
     for bucket in np.unique(fitting):
-        members, arrays = np.flatnonzero(fitting == bucket), _gatherable(inputs, sizes[bucket])
-        size = max(1, min(_MOST_ROWS, _STEPS_PER_BATCH // sizes[bucket]))
+        members = np.flatnonzero(fitting == bucket)
+        arrays = _gatherable(inputs, sizes[bucket])
+        size = max(1, min(_ROWS_PER_BATCH, _STEPS_PER_BATCH // sizes[bucket]))
         for places, real in batch_rows(len(members), size):
             padded, lengths = _gather(arrays, members[places])
             yield members[places[real]], padded, lengths * real

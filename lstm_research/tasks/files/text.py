@@ -24,10 +24,12 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt16
 
 UNKNOWN = 0
-"""Stands for every character that the training part lacks."""
+"""Stands for every character that the training split lacks."""
 MAX_ALPHABET = 20_000
-_CODE_POINTS, _CHUNK = 0x110000, 2**20
-_MOST_STREAMS, _SHORTEST_STREAM = 32, 4096
+_CODE_POINTS = 0x110000
+_CHUNK = 2**20
+_MAX_STREAMS = 32
+_SHORTEST_STREAM = 4096
 _BIGRAM_CHARACTERS = 5_000_000
 
 
@@ -36,7 +38,7 @@ _BIGRAM_CHARACTERS = 5_000_000
 class Text(FileTask):
     """Truncated backpropagation: each row of a batch reads on through the text, and keeps its state between windows.
 
-    The parts follow each other in the file. A held-out part is read as a few long streams, each from an empty state,
+    The splits follow each other in the file. A held-out split is read as a few long streams, each from an empty state,
     and each of its characters is scored once.
     """
 
@@ -55,11 +57,12 @@ class Text(FileTask):
 
     def load(self) -> Data:
         with self.files() as (path,):
-            text, checksum = self.read(path), sources.checksum(path)
+            text = self.read(path)
+            checksum = sources.checksum(path)
         valid, test = self.cuts(len(text))
         if not self.window < valid < test < len(text):
             raise UsageError(
-                f"{path} has {len(text):,} characters: too few for three parts and task.window={self.window}"
+                f"{path} has {len(text):,} characters: too few for three splits and task.window={self.window}"
             )
         counts = sum(np.bincount(points, minlength=_CODE_POINTS) for points in _code_points(text, valid))
         assert isinstance(counts, np.ndarray)
@@ -68,8 +71,9 @@ class Text(FileTask):
         alphabet = "".join(map(chr, np.flatnonzero(counts)))
         if len(alphabet) > MAX_ALPHABET:
             raise UsageError(f"{path} has {len(alphabet):,} distinct characters, and the limit is {MAX_ALPHABET:,}")
-        symbols, size = encode(text, alphabet), len(alphabet) + 1
-        # Half a count for each symbol, since the test part may hold one that training lacks.
+        symbols = encode(text, alphabet)
+        size = len(alphabet) + 1
+        # Each symbol gets half a count, since the test split may hold one that training lacks.
         frequencies = (np.concatenate([[0], counts[counts > 0]]) + 0.5) / (valid + size / 2)
         return Data(
             Signature(size, size, tokens=True, time_scale=self.window, max_length=self.window),
@@ -86,7 +90,7 @@ class Text(FileTask):
         )
 
     def order(self, data: Data, seed: int, steps: range, batch_size: int) -> Int[np.ndarray, "steps batch"]:
-        """The rows start evenly spaced, from a place that the seed draws, and each goes round the training part."""
+        """The rows start evenly spaced, from a place that the seed draws, and each goes round the training split."""
         assert data.examples is not None
         starts = (
             np.random.default_rng(seed).integers(data.examples) + np.arange(batch_size) * data.examples // batch_size
@@ -99,10 +103,10 @@ class Text(FileTask):
 
     def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
         symbols = data.held_out[split]
-        return self.streamed(symbols, max(1, min(_MOST_STREAMS, len(symbols) // _SHORTEST_STREAM)))
+        return self.streamed(symbols, max(1, min(_MAX_STREAMS, len(symbols) // _SHORTEST_STREAM)))
 
     def streamed(self, symbols: UInt16[np.ndarray, " characters"], streams: int) -> Iterator[Batch]:
-        """Batches whose rows continue each other, and predict every symbol but the first."""
+        """Yields batches in which each row continues that of the last. They predict every symbol but the first."""
         bounds = np.arange(streams + 1) * (len(symbols) - 1) // streams
         for offset in range(0, np.diff(bounds).max(), self.window):
             starts = bounds[:-1] + offset
@@ -125,6 +129,7 @@ class Text(FileTask):
 
 
 def encode(text: str, alphabet: str) -> UInt16[np.ndarray, " characters"]:
+    """Numbers characters as `Vocabulary` does, but through a table of code points, since a text may have a billion."""
     table = np.full(_CODE_POINTS, UNKNOWN, np.uint16)
     table[list(map(ord, alphabet))] = np.arange(1, len(alphabet) + 1)
     symbols = np.empty(len(text), np.uint16)
@@ -138,7 +143,7 @@ def _characters(symbols: Int[Array | np.ndarray, " characters"], alphabet: str) 
 
 
 def _code_points(text: str, end: int) -> Iterator[Int[np.ndarray, " chunk"]]:
-    """In chunks, since a whole text would take four bytes a character."""
+    """Yields the code points in chunks, since a whole text would take four bytes per character."""
     for start in range(0, end, _CHUNK):
         yield np.frombuffer(text[start : min(start + _CHUNK, end)].encode("utf-32-le", "surrogatepass"), "<u4")
 
@@ -150,12 +155,13 @@ def _scores(nats: float) -> dict[str, float]:
 def _bigram_loss(
     train: UInt16[np.ndarray, " train"], test: UInt16[np.ndarray, " test"], frequencies: Float[np.ndarray, " symbols"]
 ) -> float:
-    """Counts of pairs at the end of the training part, plus one more pair a symbol, shared out by frequency."""
-    size, train = len(frequencies), train[-_BIGRAM_CHARACTERS:]
+    """Scores a bigram model of the end of the training split, smoothed by one count that is spread by frequency."""
+    size = len(frequencies)
+    train = train[-_BIGRAM_CHARACTERS:]
     (seen, counts), (pairs, uses) = (
-        np.unique(part[:-1].astype(np.int32) * size + part[1:], return_counts=True) for part in (train, test)
+        np.unique(split[:-1].astype(np.int32) * size + split[1:], return_counts=True) for split in (train, test)
     )
     nearest = np.searchsorted(seen, pairs).clip(max=len(seen) - 1)
     together = np.where(seen[nearest] == pairs, counts[nearest], 0) + frequencies[pairs % size]
-    chances = together / (np.bincount(train[:-1], minlength=size)[pairs // size] + 1)
-    return float(-(uses * np.log(chances)).sum() / uses.sum())
+    probabilities = together / (np.bincount(train[:-1], minlength=size)[pairs // size] + 1)
+    return float(-(uses * np.log(probabilities)).sum() / uses.sum())

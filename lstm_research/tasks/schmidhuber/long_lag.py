@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
     from lstm_research.tasks.generated import Sizes, Stream
 
-# One sequence of 2c in about 700,000 would have more.
-_MOST_EXTRA_DISTRACTORS = 127
+# Only about one sequence in 700,000 of task 2c would have more.
+_MAX_EXTRA_DISTRACTORS = 127
 
 
 class _LongLag(OnlineTask):
@@ -43,7 +43,7 @@ class Lag2a(_LongLag):
     metric = accuracy_solved_when("every error < 0.25 in 10,000 training sequences in a row")
     tolerance = 0.25
 
-    # Not a length option: it is also the size of the alphabet, and so of the network.
+    # Its role is not `length`, since it is also the size of the alphabet, and so of the network.
     lag: int = option(100, "Steps from x or y to its return; the paper's p.", ge=2, le=2000)
 
     def signature(self) -> Signature:
@@ -83,9 +83,9 @@ class Lag2b(Lag2a):
 
 @register_task("lag_2c", "1997, task 2c: on a trigger, give the x or y that came before many distractors")
 class Lag2c(_LongLag):
-    """b, then x or y, then `lag` distractors, then more with probability 0.9 each, and then the trigger e.
+    """A sequence is b, x or y, `lag` distractors, further ones with probability 0.9 each, and the trigger e.
 
-    Departure: there are at most 127 more.
+    Departure: there are at most 127 further distractors.
     """
 
     metric = accuracy_solved_when("both errors < 0.2 in 10,000 training sequences in a row")
@@ -95,7 +95,7 @@ class Lag2c(_LongLag):
     alphabet: int = option(100, "Distinct distractors; the paper's p.", ge=1, le=10_000)
 
     def signature(self) -> Signature:
-        steps = padded_length(self.lag) + _MOST_EXTRA_DISTRACTORS + 3
+        steps = padded_length(self.lag) + _MAX_EXTRA_DISTRACTORS + 3
         return Signature(
             self.alphabet + 4, 2, tokens=True, per_step=False, causal=False, time_scale=self.lag + 10, max_length=steps
         )
@@ -106,8 +106,8 @@ class Lag2c(_LongLag):
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         bit_key, extra_key, distractor_key = jax.random.split(key, 3)
         bit = jax.random.randint(bit_key, (), 0, 2)
-        length = sizes["lag"] + jnp.clip(jax.random.geometric(extra_key, 0.1) - 1, 0, _MOST_EXTRA_DISTRACTORS) + 3
-        symbols = jax.random.randint(distractor_key, (self.lag + _MOST_EXTRA_DISTRACTORS + 3,), 4, self.alphabet + 4)
+        length = sizes["lag"] + jnp.clip(jax.random.geometric(extra_key, 0.1) - 1, 0, _MAX_EXTRA_DISTRACTORS) + 3
+        symbols = jax.random.randint(distractor_key, (self.lag + _MAX_EXTRA_DISTRACTORS + 3,), 4, self.alphabet + 4)
         return Batch(symbols.at[0].set(2).at[1].set(bit).at[length - 1].set(3), length, bit, jnp.array(True))
 
     def token_names(self) -> Sequence[str]:

@@ -33,7 +33,7 @@ class _MarkedPairs(OnlineTask, StretchedTask):
 
     @abc.abstractmethod
     def combine(self, marked: Float[Array, " 2"]) -> Float[Array, ""]:
-        """The target."""
+        """Computes the target from the two marked values."""
 
     def signature(self) -> Signature:
         return self.answering(2, 1)
@@ -49,7 +49,7 @@ class _MarkedPairs(OnlineTask, StretchedTask):
         return Batch(jnp.stack([values, markers], -1), length, self.combine(values[marks]), jnp.array(True))
 
     def _mixed(self, both_random: float, one_neutral: float) -> float:
-        """An expectation, from its value with and without a mark on the first step."""
+        """Computes an expectation from its values without and with a mark on the first step."""
         share = 0.1 + 0.9 / (self.length // 2 - 1)
         return (1 - share) * both_random + share * one_neutral
 
@@ -60,13 +60,15 @@ class Adding1997(_MarkedPairs):
 
     metric = accuracy_solved_when("the last 2,000 training errors < 0.04, and their mean < 0.01")
     mean_error = 0.01
-    lowest, neutral = -1.0, 0.0
+    lowest = -1.0
+    neutral = 0.0
 
     def combine(self, marked: Float[Array, " 2"]) -> Float[Array, ""]:
         return 0.5 + marked.sum() / 4
 
     def trivial(self) -> Mapping[str, float]:
-        reach = 4 * self.tolerance  # of the sum, from the constant answer 0.5
+        # The constant answer 0.5 is right when the sum is within this distance of zero.
+        reach = 4 * self.tolerance
         return {"loss": self._mixed(2 / 3, 1 / 3) / 32, "accuracy": self._mixed(reach - reach**2 / 4, reach)}
 
 
@@ -75,7 +77,8 @@ class Multiplication(_MarkedPairs):
     """Values are from U[0, 1], and the target is X1 × X2."""
 
     metric = accuracy_solved_when("fewer than `wrong` of the last 2,000 training errors ≥ 0.04")
-    lowest, neutral = 0.0, 1.0
+    lowest = 0.0
+    neutral = 1.0
 
     wrong: int = option(140, "Solved when fewer of the last 2,000 are wrong. The paper has 140 and 13.", ge=1, le=2000)
 
@@ -86,6 +89,7 @@ class Multiplication(_MarkedPairs):
         return self.wrong
 
     def trivial(self) -> Mapping[str, float]:
-        reach = 2 * self.tolerance  # products crowd near zero, so the answer 0.04 is right most often
+        # The targets crowd near zero, so the constant answer 0.04 is right most often: for those below this value.
+        reach = 2 * self.tolerance
         variance = self._mixed(1 / 9, 1 / 3) - self._mixed(1 / 4, 1 / 2) ** 2
         return {"loss": variance / 2, "accuracy": self._mixed(reach * (1 - math.log(reach)), reach)}

@@ -30,7 +30,7 @@ _EVALUATION_WINDOW = 1000
 
 
 def _automaton() -> tuple[Int[np.ndarray, "states 2"], Int[np.ndarray, "states 2"]]:
-    """For each state and each side of a coin: the symbol, and the next state. A string's end leads to the start."""
+    """Tabulates the symbol and the next state, by state and coin toss. The end of a string leads to the start."""
     edges = {"start": {"B": "branch"}, "branch": {"T": "T0", "P": "P0"}, "last": {"E": "start"}}
     for branch in "TP":
         for node, ways in _REBER.items():
@@ -46,7 +46,7 @@ _LEGAL = np.eye(len(_NAMES), dtype=bool)[_SYMBOLS].any(1)
 
 
 def _walk(key: PRNGKeyArray, state: Int[Array, ""], steps: int) -> tuple[Int[Array, " time"], Int[Array, " time"]]:
-    """Symbols, and the state after each."""
+    """Walks the automaton at random. Returns the symbols, and the state after each."""
 
     def step(state: Array, side: Array) -> tuple[Array, tuple[Array, Array]]:
         after = jnp.asarray(_NEXT)[state, side]
@@ -70,13 +70,13 @@ class _Reber(ToleranceTask):
 
 @functools.lru_cache(maxsize=4)
 def _held_out(task: _Reber, split: Split) -> list[Batch]:
-    """Kept, since walking the grammar takes longer than running the paper's small networks."""
+    """The batches are cached, since walking the grammar takes longer than running the paper's small networks."""
     return jax.device_get(list(GeneratedTask.evaluation_batches(task, task.load(), split)))
 
 
 @register_task("reber", "1997, experiment 1: predict the next symbol of the embedded Reber grammar")
 class EmbeddedReber(_Reber):
-    """B, T or P, a Reber string, the same T or P, and E. The loss is against the symbol that does come next.
+    """A string is B, T or P, a Reber string, the same T or P, and E. The loss is against the actual next symbol.
 
     A step is right when the legal next symbols hold the highest outputs. Training draws from one fixed set of strings.
     The paper's criterion covers that set and 256 other strings, so here validation does; the test set is a third.
@@ -102,7 +102,10 @@ class EmbeddedReber(_Reber):
         return _draw_string(key, known.inputs)
 
     def evaluation_batches(self, data: Data, split: Split) -> Iterable[Batch]:
-        return [*_held_out(self, split), *([_training_set(self.strings)] if split == "valid" else [])]
+        batches = list(_held_out(self, split))
+        if split == "valid":
+            batches.append(_training_set(self.strings))
+        return batches
 
     def wanted(self, batch: Batch) -> Outputs:
         return jax.nn.one_hot(jnp.roll(batch.inputs, -1, axis=1), len(_NAMES))
@@ -113,18 +116,19 @@ class EmbeddedReber(_Reber):
 
 
 def _draw_string(key: PRNGKeyArray, unlike: Int[Array | np.ndarray, "strings time"]) -> Batch:
-    """The final E is not read, but stands just past the length, as the last symbol to predict."""
+    """Draws a string that is not in `unlike`. Its final E is only predicted, so it stands just past the length."""
 
     def draw(attempt: Array | int) -> Batch:
         symbols, states = _walk(jax.random.fold_in(key, attempt), jnp.int32(_START), _LONGEST_STRING)
-        length, steps = (states == _START).argmax(), jnp.arange(_LONGEST_STRING)
+        length = (states == _START).argmax()
+        steps = jnp.arange(_LONGEST_STRING)
         return Batch(jnp.where(steps <= length, symbols, 0), length, states, steps < length)
 
-    def unfit(loop: tuple[int, Batch]) -> Bool[Array, ""]:
+    def rejected(loop: tuple[int, Batch]) -> Bool[Array, ""]:
         string = loop[1]
         return (string.lengths == 0) | (string.inputs[None] == unlike).all(1).any()
 
-    return jax.lax.while_loop(unfit, lambda loop: (loop[0] + 1, draw(loop[0])), (1, draw(0)))[1]
+    return jax.lax.while_loop(rejected, lambda loop: (loop[0] + 1, draw(loop[0])), (1, draw(0)))[1]
 
 
 @functools.lru_cache(maxsize=8)
@@ -133,7 +137,7 @@ def _training_set(strings: int) -> Batch:
         nothing = np.zeros((0, _LONGEST_STRING), np.int32)
         return jax.vmap(lambda key: _draw_string(key, nothing))(fixed_keys("train", jnp.arange(strings)))
 
-    # Compiled ahead of time, so that it gives arrays even when a training program is being traced.
+    # It is compiled ahead of time, so that it gives arrays even when a training program is being traced.
     from lstm_research.backends.compiling import jit
 
     return jax.device_get(jit(draw).lower().compile()())
@@ -142,7 +146,7 @@ def _training_set(strings: int) -> Batch:
 class _Streams(NamedTuple):
     states: Int[Array, " batch"]
     symbols: Int[Array, " batch"]
-    """Read so far. Zero for a stream that starts afresh."""
+    """The number of symbols that each stream has read. It is zero for a stream that starts afresh."""
 
 
 @register_task("continual_reber", "2000: embedded Reber strings in one stream, with no reset between them")
@@ -169,7 +173,8 @@ class ContinualReber(_Reber):
     def trivial(self) -> Mapping[str, float]:
         moves = np.eye(len(_NEXT))[_NEXT].mean(1)
         visits = np.linalg.matrix_power(moves, 4096)[_START]
-        often_legal, alike = visits @ _LEGAL, (_LEGAL[:, None] == _LEGAL[None]).all(-1)
+        often_legal = visits @ _LEGAL
+        alike = (_LEGAL[:, None] == _LEGAL[None]).all(-1)
         return {"loss": float(often_legal @ (1 - often_legal) / 2), "accuracy": float((alike @ visits).max())}
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:

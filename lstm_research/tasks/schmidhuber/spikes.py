@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class _SpikeTrain(NamedTuple):
     spiking: Bool[Array, " time"]
     delays: Float[Array, " time"]
-    """Of the spike that ends each step's interval."""
+    """For each step, the delay of the next spike."""
     length: Int[Array, ""]
 
 
@@ -42,13 +42,13 @@ class _Spikes(ToleranceTask):
     spikes: int = option(10, "Spikes in a stream.", ge=1, le=MAX_LENGTH)
 
     def check(self) -> None:
-        if self._most_steps() > MAX_LENGTH:
+        if self._max_steps() > MAX_LENGTH:
             raise UsageError(
-                f"task.spikes={self.spikes} makes streams of {self._most_steps():,} steps; the limit is {MAX_LENGTH:,}"
+                f"task.spikes={self.spikes} makes streams of {self._max_steps():,} steps; the limit is {MAX_LENGTH:,}"
             )
 
     def signature(self) -> Signature:
-        return Signature(1, 1, time_scale=self.interval + self.delays, max_length=self.shared_form()._most_steps())
+        return Signature(1, 1, time_scale=self.interval + self.delays, max_length=self.shared_form()._max_steps())
 
     def trivial(self) -> Mapping[str, float]:
         return {"accuracy": self.delays ** -float(self.spikes)}
@@ -56,17 +56,17 @@ class _Spikes(ToleranceTask):
     def _draw(self, key: PRNGKeyArray, sizes: Sizes) -> _SpikeTrain:
         delays = jax.random.randint(key, (self.spikes,), 0, self.delays)
         times = jnp.cumsum(sizes["interval"] + delays)
-        spiking = jnp.zeros(self._most_steps(), bool).at[times - 1].set(True)
+        spiking = jnp.zeros(self._max_steps(), bool).at[times - 1].set(True)
         coming = jnp.minimum(jnp.cumsum(spiking) - spiking, self.spikes - 1)
         return _SpikeTrain(spiking, delays[coming].astype(jnp.float32), times[-1])
 
-    def _most_steps(self) -> int:
+    def _max_steps(self) -> int:
         return self.spikes * (self.interval + self.delays - 1)
 
 
 @register_task("timed_spikes", "2002: spike on time, at intervals that the input sets")
 class TimedSpikes(_Spikes):
-    """The paper's GTS. The input is the coming spike's delay; the target is 1 at a spike, and 0 at every other step."""
+    """The paper's "generating timed spikes" (GTS). The input is the next spike's delay, and the target 1 at a spike."""
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         spiking, delays, length = self._draw(key, sizes)
@@ -75,7 +75,10 @@ class TimedSpikes(_Spikes):
 
 @register_task("spike_delays", "2002: at each spike, say by how many steps it was late")
 class SpikeDelays(_Spikes):
-    """The paper's MSD, or its NMSD with one spike. The output unit is linear, since a delay can exceed 1."""
+    """The paper's "measuring spike delays" (MSD), or its NMSD with one spike.
+
+    The output unit is linear, since a delay can exceed 1.
+    """
 
     def trivial(self) -> Mapping[str, float]:
         return {"loss": (self.delays**2 - 1) / 24, **super().trivial()}

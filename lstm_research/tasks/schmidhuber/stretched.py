@@ -18,16 +18,17 @@ if TYPE_CHECKING:
 
 class StretchedTask(ToleranceTask):
     length: int = option(
-        100, "Fewest steps, the paper's T. The most are a tenth more.", role="length", ge=20, le=MAX_LENGTH
+        100, "The shortest sequence, the paper's T. The longest is 1.1 T.", role="length", ge=20, le=MAX_LENGTH
     )
 
     def answering(self, inputs: int, outputs: int, tokens: bool = False) -> Signature:
+        """Returns the signature of a network that answers once, at the end."""
         steps = padded_length(self.length) * 11 // 10
         return Signature(
             inputs, outputs, tokens, per_step=False, causal=False, time_scale=self.length, max_length=steps
         )
 
     def draw_steps(self, key: PRNGKeyArray, sizes: Sizes) -> tuple[Int[Array, " time"], Int[Array, ""]]:
-        """The numbers of the padded steps, and a length."""
+        """Returns the index of every padded step, and a random true length."""
         least = sizes["length"]
         return jnp.arange(self.length * 11 // 10), jax.random.randint(key, (), least, least * 11 // 10 + 1)

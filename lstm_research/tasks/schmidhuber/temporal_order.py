@@ -26,7 +26,7 @@ _SPANS = {2: ((10, 20), (50, 60)), 3: ((10, 20), (33, 43), (66, 76))}
 
 @register_task("temporal_order", "1997, experiment 6: classify by the order of two or three X's and Y's")
 class TemporalOrder(OnlineTask, StretchedTask):
-    """E, then filler from a to d with an X or a Y in each of two or three spans, and then B.
+    """A sequence is E, then filler from a to d with an X or a Y in each of two or three spans, and then B.
 
     The paper has only T = 100. At other lengths the spans move in proportion.
     """

@@ -33,13 +33,13 @@ class ToleranceTask(GeneratedTask):
         return jax.nn.sigmoid(outputs)
 
     def wanted(self, batch: Batch) -> Outputs:
-        """The targets as activations: a number as it is, and a class as a one among zeros."""
+        """Returns the targets as activations: a number as it is, and a class as a one-hot vector."""
         if jnp.issubdtype(batch.targets.dtype, jnp.integer):
             return jax.nn.one_hot(batch.targets, self.signature().outputs)
         return batch.targets[..., None]
 
     def judged(self, batch: Batch) -> Bool[Array, "batch *time"]:
-        """The steps that have to be right."""
+        """Marks the steps that have to be right."""
         return batch.scored
 
     def errors(self, outputs: Outputs, batch: Batch) -> Outputs:
@@ -52,7 +52,7 @@ class ToleranceTask(GeneratedTask):
         return (self.errors(outputs, batch) ** 2).sum(-1) / 2
 
     def verdicts(self, outputs: Outputs, batch: Batch) -> tuple[Bool[Array, " batch"], Float[Array, " batch"]]:
-        """Whether each sequence is right, and its mean absolute error."""
+        """Returns whether each sequence is right, and its mean absolute error."""
         judged, right, errors = (
             values.reshape(len(outputs), -1)
             for values in (self.judged(batch), self.right(outputs, batch), abs(self.errors(outputs, batch)).mean(-1))
@@ -72,7 +72,7 @@ class ToleranceTask(GeneratedTask):
 
 
 class Recent(NamedTuple):
-    """The verdicts on the latest training sequences, in a ring."""
+    """The verdicts on the latest training sequences, in a ring buffer."""
 
     right: Bool[Array, " window"]
     errors: Float[Array, " window"]
@@ -80,7 +80,7 @@ class Recent(NamedTuple):
 
 
 class OnlineTask(ToleranceTask):
-    """Solved by the latest training sequences, each judged before the update that it causes."""
+    """The criterion is on the latest training sequences, each of which is judged before the update that it causes."""
 
     window: ClassVar[int] = 2000
     mean_error: ClassVar[float] = math.inf

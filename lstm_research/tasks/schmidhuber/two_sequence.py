@@ -33,7 +33,7 @@ class TwoSequence3a(StretchedTask):
     wrong_in_256: ClassVar[int] = 0
     noisy_signal: ClassVar[bool] = False
     class_targets: ClassVar[tuple[float, float]] = (1.0, 0.0)
-    """For +1 and for −1."""
+    """The targets of the classes +1 and −1."""
     target_variance: ClassVar[float] = 0.0
 
     eval_examples: int = option(256, "Examples in the validation set, and in the test set.", ge=1, le=1_000_000)

@@ -34,7 +34,8 @@ class Adding(GeneratedTask):
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         value_key, mark_key = jax.random.split(key)
-        length, steps = sizes["lag"], jnp.arange(self.lag)
+        length = sizes["lag"]
+        steps = jnp.arange(self.lag)
         values = jnp.where(steps < length, jax.random.uniform(value_key, (self.lag,)), 0)
         marks = jax.random.randint(mark_key, (2,), jnp.array([0, length // 2]), jnp.array([length // 2, length]))
         marked = (steps == marks[0]) | (steps == marks[1])

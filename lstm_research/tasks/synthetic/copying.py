@@ -64,7 +64,8 @@ class Copy(SymbolTask):
 
     def _with_cue_after(self, gap: Int[Array, ""], symbols: Int[Array, " symbols"], sizes: Sizes) -> Batch:
         blanks = jnp.full(self.lag + 2 * self.symbols, BLANK)
-        recall, length = self.symbols + gap, sizes["lag"] + 2 * self.symbols
+        recall = self.symbols + gap
+        length = sizes["lag"] + 2 * self.symbols
         inputs = blanks.at[: self.symbols].set(symbols).at[recall - 1].set(self.alphabet + 1)
         targets = jax.lax.dynamic_update_slice(blanks, symbols, (recall,))
         return Batch(inputs, length, targets, jnp.arange(len(blanks)) < length)
@@ -92,7 +93,7 @@ class VariableCopy(Copy):
 class SelectiveCopy(Copy):
     """Gu and Dao (2023): `symbols` symbols at random places among `lag` blanks, and then a cue for each symbol.
 
-    Only the steps with a cue are scored. Their size is lag=4080, symbols=16, alphabet=14.
+    Only the steps with a cue are scored. The paper has lag=4080, symbols=16, alphabet=14.
     """
 
     lag: int = option(100, "Blanks among which the symbols lie.", role="length", ge=1, le=MAX_LENGTH)
@@ -102,10 +103,11 @@ class SelectiveCopy(Copy):
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         symbol_key, place_key = jax.random.split(key)
-        symbols, steps = self._draw_symbols(symbol_key), jnp.arange(self.lag + 2 * self.symbols)
+        symbols = self._draw_symbols(symbol_key)
+        steps = jnp.arange(self.lag + 2 * self.symbols)
         recall = sizes["lag"] + self.symbols
-        lots = jnp.where(steps < recall, jax.random.uniform(place_key, steps.shape), -1)
-        places = jnp.sort(jax.lax.top_k(lots, self.symbols)[1])
+        priorities = jnp.where(steps < recall, jax.random.uniform(place_key, steps.shape), -1)
+        places = jnp.sort(jax.lax.top_k(priorities, self.symbols)[1])
         cued = (steps >= recall) & (steps < recall + self.symbols)
         inputs = jnp.where(cued, self.alphabet + 1, BLANK).at[places].set(symbols)
         targets = jax.lax.dynamic_update_slice(jnp.full_like(steps, BLANK), symbols, (recall,))
@@ -114,7 +116,7 @@ class SelectiveCopy(Copy):
 
 @register_task("bit_copy", "The Neural Turing Machine's copy task: repeat a run of random bit vectors")
 class BitCopy(RangedTask):
-    """Graves, Wayne and Danihelka (2014): n random vectors, a delimiter on a line of its own, and n steps of no input.
+    """Graves, Wayne and Danihelka (2014): n random vectors, a delimiter on its own channel, and n steps of no input.
 
     The targets of those last steps are the vectors. Lengths count vectors. Loss and accuracy are means over bits.
     """
@@ -133,7 +135,8 @@ class BitCopy(RangedTask):
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         length_key, bit_key = jax.random.split(key)
-        count, steps = self.draw_length(length_key, sizes, split), jnp.arange(2 * self.longest(split) + 1)
+        count = self.draw_length(length_key, sizes, split)
+        steps = jnp.arange(2 * self.longest(split) + 1)
         vectors = jax.random.bernoulli(bit_key, shape=(len(steps), self.bits)) & (steps < count)[:, None]
         inputs = jnp.concatenate([vectors, (steps == count)[:, None]], -1).astype(jnp.float32)
         targets = jnp.roll(inputs[:, :-1], count + 1, axis=0)

@@ -23,7 +23,7 @@ RANGE_OPTIONS = ("train_lengths", "valid_lengths", "test_lengths")
 
 
 class RangedTask(SymbolTask):
-    """Each split draws its lengths evenly from a range of its own, and accuracy is also recorded by length."""
+    """Each split draws its lengths uniformly from a range of its own, and accuracy is also recorded by length."""
 
     shortest: ClassVar[int] = 1
 
@@ -40,7 +40,7 @@ class RangedTask(SymbolTask):
                 )
 
     def longest(self, split: Stream | None = None) -> int:
-        """The padded length of a split, or of any."""
+        """Returns the padded length of a split, or the longest of all three."""
         names = [f"{split}_lengths"] if split else RANGE_OPTIONS
         return max(padded_length(getattr(self, name)[1]) for name in names)
 
@@ -49,12 +49,15 @@ class RangedTask(SymbolTask):
         return jax.random.randint(key, (), low, high + 1)
 
     def counted_lengths(self, batch: Batch) -> Int[Array, " batch"]:
-        """Each example's length, in the unit of the ranges."""
+        """Returns each example's length, in the unit of the ranges."""
         return batch.lengths
 
     def sums(self, outputs: Float[Array, "batch *time classes"], batch: Batch) -> Sums:
-        lengths, none = self.counted_lengths(batch), jnp.zeros(self.longest() + 1)
-        by_length = {f"{name}_by_length": none.at[lengths].add(n) for name, n in self.tally(outputs, batch).items()}
+        lengths = self.counted_lengths(batch)
+        zeros = jnp.zeros(self.longest() + 1)
+        by_length = {
+            f"{name}_by_length": zeros.at[lengths].add(counts) for name, counts in self.tally(outputs, batch).items()
+        }
         return {**super().sums(outputs, batch), **by_length}
 
     def metrics_by_length(self, sums: Sums) -> dict[str, dict[int, float]]:

@@ -48,11 +48,14 @@ class AssociativeRecall(SymbolTask):
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         def distinct(key: PRNGKeyArray, log_weights: Float[Array, " choices"]) -> Int[Array, " pairs"]:
+            """Samples without replacement, by the Gumbel top-k trick."""
             return jax.lax.top_k(log_weights + jax.random.gumbel(key, log_weights.shape), self.pairs)[1]
 
         key_key, value_key, place_key = jax.random.split(key, 3)
-        half, start = self.vocabulary // 2, 2 * self.pairs
-        keys, values = 1 + distinct(key_key, jnp.zeros(half - 1)), half + distinct(value_key, jnp.zeros(half))
+        half = self.vocabulary // 2
+        start = 2 * self.pairs
+        keys = 1 + distinct(key_key, jnp.zeros(half - 1))
+        values = half + distinct(value_key, jnp.zeros(half))
         slots = jnp.arange(1, (self.length - start) // 2 + 1)
         log_weights = jnp.where(start + 2 * slots <= sizes["length"], (self.power - 1) * jnp.log(slots), -jnp.inf)
         queries = start + 2 * distinct(place_key, log_weights)

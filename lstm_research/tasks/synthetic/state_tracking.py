@@ -44,7 +44,7 @@ class StateTracking(RangedTask):
 
     @abc.abstractmethod
     def label(self, tokens: Tokens, present: Present) -> Int[Array, ""]:
-        """The answer. Tokens are zero where they are not `present`."""
+        """Computes the answer. Tokens are zero where they are not `present`."""
 
     def draw_tokens(self, key: PRNGKeyArray, present: Present) -> Tokens:
         return jax.random.randint(key, present.shape, 0, len(self.token_names()))
@@ -146,10 +146,12 @@ class ModularArithmetic(_Modular):
         return jax.random.randint(key, present.shape, operator * self.modulus, self.modulus + 3 * operator)
 
     def label(self, tokens: Tokens, present: Present) -> Int[Array, ""]:
-        minus, times = self.modulus + 1, self.modulus + 2
+        minus = self.modulus + 1
+        times = self.modulus + 2
 
         def apply(state: tuple[Array, Array], pair: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-            (total, term), (operator, number) = state, pair
+            total, term = state
+            operator, number = pair
             new_term = jnp.where(operator == times, term * number, jnp.where(operator == minus, -number, number))
             return (jnp.where(operator == times, total, total + term) % self.modulus, new_term % self.modulus), None
 
