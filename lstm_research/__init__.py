@@ -74,6 +74,13 @@ _EXPORTS_BY_TOPIC = {
         "fetch": "data.sources",
         "checksum": "data.sources",
         "github_url": "data.sources",
+        "public_files": "data.catalogue",
+    },
+    "Reading and batching data": {
+        "read_rows": "data.readers.table",
+        "Vocabulary": "data.vocabulary",
+        "fixed_batches": "data.batching",
+        "quantile_buckets": "data.batching",
     },
 }
 _EXPORTS = {name: module for exports in _EXPORTS_BY_TOPIC.values() for name, module in exports.items()}

@@ -9,6 +9,7 @@ import collections.abc
 import subprocess
 import sys
 import tempfile
+import typing
 from pathlib import Path
 from unittest import mock
 
@@ -25,7 +26,7 @@ BATCH, TIME, FEATURES, HIDDEN = 3, 7, 5, 8
 
 
 def install_checks(packages):
-    import beartype  # noqa: F401 - it lists the built-in types when imported, and `Array` must not be among them
+    import beartype  # it lists the built-in types when imported, and `Array` must not be among them
     import jaxtyping
 
     # jaxtyping skips an annotation that it cannot resolve. A module that must load without JAX imports these names
@@ -33,7 +34,10 @@ def install_checks(packages):
     for name in ("Array", "Bool", "Float", "Int", "Shaped"):
         setattr(builtins, name, getattr(jaxtyping, name))
     builtins.Mapping = collections.abc.Mapping
-    checker = "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))"  # as in mypy, an int is a float
+    # As in mypy, an int is a float. beartype resolves `Self` only where it has decorated a whole class.
+    overrides = beartype.FrozenDict({typing.Self: typing.Any})
+    beartype.checker = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True, hint_overrides=overrides))
+    checker = "beartype.checker"
     jaxtyping.install_import_hook([f"lstm_research.{package}" for package in packages], checker)
 
 

@@ -36,44 +36,45 @@ class SentimentNeuron(lr.Task):
         None, "The reviews: lines of a sentence, a tab, and 0 or 1. Unset: Amazon and Yelp.", role="host"
     )
     unlabelled_path: str | None = lr.option(
-        None, "More reviews, one a line, for the language model alone.", role="host"
+        None, "More reviews, one per line, for the language model alone.", role="host"
     )
     longest: int = lr.option(160, "Characters of a sentence that are read.", role="host", ge=1, le=100_000)
 
     def load(self) -> lr.Data:
-        parts, unlabelled, files = self._read()
-        texts = [*parts["train"], *unlabelled]
+        splits, unlabelled, files = self._read()
+        texts = [*splits["train"], *unlabelled]
         alphabet = "".join(sorted(set("".join(texts))))
-        train, size = self._encode(texts, alphabet), _RESERVED + len(alphabet)
-        labels = {name: list(part.values()) for name, part in parts.items()}
+        train = self._encode(texts, alphabet)
+        size = _RESERVED + len(alphabet)
+        labels = {name: list(split.values()) for name, split in splits.items()}
         majority = 100 * float(np.mean(np.equal(labels["test"], np.bincount(labels["train"]).argmax())))
         words = make_pipeline(TfidfVectorizer(token_pattern=r"\w+"), LogisticRegression(C=10))
-        words.fit(list(parts["train"]), labels["train"])
+        words.fit(list(splits["train"]), labels["train"])
         return lr.Data(
             lr.Signature(size, size, tokens=True, time_scale=self.longest, max_length=self.longest + 1),
             trivial={"probe_accuracy": majority, "unit_accuracy": majority},
             train=train,
             examples=len(texts),
-            held_out=parts,
+            held_out=splits,
             checksum=" ".join(map(lr.checksum, files)),
-            baselines={"bag of words": {"probe_accuracy": 100 * words.score(list(parts["test"]), labels["test"])}},
+            baselines={"bag of words": {"probe_accuracy": 100 * words.score(list(splits["test"]), labels["test"])}},
             preprocessing={"alphabet": alphabet},
         )
 
     def _read(self) -> tuple[dict[str, dict[str, int]], list[str], list[Path]]:
-        """The labelled parts, the further sentences, and their files."""
+        """Returns the labelled splits, the unlabelled sentences, and the files that they came from."""
         if self.corpus == "planted":
             return sentences.split(sentences.planted()), [], []
-        files = [Path(self.path).expanduser()] if self.path else sentences.review_files()
-        parts = sentences.split(sentences.read_labelled(files))
+        files = [Path(self.path).expanduser()] if self.path else lr.public_files("sentiment")
+        splits = sentences.split(sentences.read_labelled(files))
         if self.unlabelled_path is None:
-            return parts, [], files
+            return splits, [], files
         more = Path(self.unlabelled_path).expanduser()
-        held_out = set(map(sentences.gist, [*parts["valid"], *parts["test"]]))
-        return parts, [s for _, s in sentences.read_lines(more) if sentences.gist(s) not in held_out], [*files, more]
+        held_out = set(map(sentences.gist, [*splits["valid"], *splits["test"]]))
+        return splits, [s for _, s in sentences.read_lines(more) if sentences.gist(s) not in held_out], [*files, more]
 
     def training_batch(self, train: Any, key: PRNGKeyArray, rows: Int[Array, " batch"], memory: Any) -> lr.Batch:
-        return _as_batch(train["symbols"][rows], train["lengths"][rows])
+        return lr.Batch.next_step(train["symbols"][rows], train["lengths"][rows])
 
     def evaluation_batches(self, data: lr.Data, split: str) -> Iterator[lr.Batch]:
         return self._in_batches(list(data.held_out[split]), data.preprocessing["alphabet"])
@@ -92,30 +93,27 @@ class SentimentNeuron(lr.Task):
         return probes.fit_probe(self._examples(network, data, "train"), self._examples(network, data, "valid"))
 
     def states(self, network: Any, alphabet: str, texts: Sequence[str]) -> Float[np.ndarray, "texts units"]:
-        """What the probe reads, after each text."""
+        """Returns the state that the probe reads, after each text."""
         found = [_last_state(network, batch.inputs, batch.lengths) for batch in self._in_batches(texts, alphabet)]
         return np.concatenate(found, dtype=float)[: len(texts)]
 
-    def _examples(self, network: Any, data: lr.Data, part: str) -> Any:
-        labelled = data.held_out[part]
+    def _examples(self, network: Any, data: lr.Data, split: str) -> Any:
+        labelled = data.held_out[split]
         return self.states(network, data.preprocessing["alphabet"], list(labelled)), np.array(list(labelled.values()))
 
-    def _encode(self, texts: Sequence[str], alphabet: str, rows: int = 0) -> dict[str, np.ndarray]:
-        numbers = {character: number for number, character in enumerate(alphabet, _RESERVED)}
-        rows = max(rows, len(texts))
-        symbols, lengths = np.full((rows, self.longest + 2), _EDGE, np.int32), np.zeros(rows, np.int32)
+    def _encode(self, texts: Sequence[str], alphabet: str) -> dict[str, np.ndarray]:
+        vocabulary = lr.Vocabulary(alphabet, first=_RESERVED)
+        symbols = np.full((len(texts), self.longest + 2), _EDGE, np.int32)
+        lengths = np.zeros(len(texts), np.int32)
         for row, text in enumerate(texts):
-            found = [numbers.get(character, _UNKNOWN) for character in text[: self.longest]]
-            symbols[row, 1 : len(found) + 1], lengths[row] = found, len(found) + 1
+            encoded = vocabulary.encode(text[: self.longest])
+            symbols[row, 1 : len(encoded) + 1] = encoded
+            lengths[row] = len(encoded) + 1
         return {"symbols": symbols, "lengths": lengths}
 
     def _in_batches(self, texts: Sequence[str], alphabet: str) -> Iterator[lr.Batch]:
-        for start in range(0, len(texts), _HELD_OUT_ROWS):
-            yield _as_batch(**self._encode(texts[start : start + _HELD_OUT_ROWS], alphabet, _HELD_OUT_ROWS))
-
-
-def _as_batch(symbols: Int[Array, "batch time+1"], lengths: Int[Array, " batch"]) -> lr.Batch:
-    return lr.Batch(symbols[:, :-1], lengths, symbols[:, 1:], np.arange(symbols.shape[1] - 1)[None] < lengths[:, None])
+        for batch in lr.fixed_batches(self._encode(texts, alphabet), _HELD_OUT_ROWS):
+            yield lr.Batch.next_step(batch["symbols"], batch["lengths"])
 
 
 @lr.jit

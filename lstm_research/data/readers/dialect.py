@@ -1,4 +1,4 @@
-"""How a text table is laid out, by DuckDB's account."""
+"""Detecting a text table's separator, quoting and header, with DuckDB."""
 
 import contextlib
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Any
 
 import duckdb
 
-from lstm_research.data.readers.options import SEPARATORS, TableSpelling
+from lstm_research.data.readers.options import SEPARATORS, TableOptions
 
 MAX_LINE = 1_000_000
-"""Characters."""
+"""The limit on a line's characters."""
 _LONGEST_WIDE_TITLE = 8
 
 
@@ -26,19 +26,19 @@ class Dialect:
     """Whether some column holds numbers or dates. Without one, `header` is only a guess."""
 
 
-def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, spelling: TableSpelling, leading_blanks: int) -> Dialect:
-    options = {
-        "delim": SEPARATORS.get(spelling.separator or "", spelling.separator),
-        "quote": None if spelling.quoted is None else '"' * spelling.quoted,
-        "skip": spelling.skip_rows,
+def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, options: TableOptions, leading_blanks: int) -> Dialect:
+    arguments = {
+        "delim": SEPARATORS.get(options.separator or "", options.separator),
+        "quote": {None: None, True: '"', False: ""}[options.quoted],
+        "skip": options.skip_rows,
     }
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in arguments.items() if value is not None}
 
     def sniff(**more: Any) -> Dialect:
-        arguments = "".join(f", {name}=${name}" for name in given | more)
+        placeholders = "".join(f", {name}=${name}" for name in given | more)
         query = (
             "SELECT Delimiter, Quote, Escape, SkipRows, HasHeader, Columns FROM "
-            f"sniff_csv($file, comment='', max_line_size={4 * MAX_LINE}{arguments})"
+            f"sniff_csv($file, comment='', max_line_size={4 * MAX_LINE}{placeholders})"
         )
         found = db.execute(query, {"file": str(file), **given, **more}).fetchall()[0]
         separator, quote, escape, skipped, header, columns = found
@@ -54,12 +54,12 @@ def find_dialect(db: duckdb.DuckDBPyConnection, file: Path, spelling: TableSpell
     if whole and (whole.width > 1 or whole.typed):
         return whole
 
-    # Rows of unlike widths look like a single column. DuckDB passes over a title only if it is narrower than the table.
-    for skip in range(1, _LONGEST_WIDE_TITLE + 1) if spelling.skip_rows is None else ():
+    # Rows of unequal widths look like a single column. DuckDB skips a title only if it is narrower than the table.
+    for skip in range(1, _LONGEST_WIDE_TITLE + 1) if options.skip_rows is None else ():
         with contextlib.suppress(duckdb.InvalidInputException):
             below = sniff(skip=leading_blanks + skip)
             if below.width > 1 and below.header and below.typed:
                 return below
-    # Read in the dialect of most rows, a ragged one is refused with its line.
+    # If the dialect is that of most rows, reading refuses a ragged row and names its line.
     lenient = sniff(ignore_errors=True)
     return lenient if whole is None or lenient.width > 1 else whole

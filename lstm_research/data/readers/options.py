@@ -1,7 +1,7 @@
-"""The options that say how a file is spelt."""
+"""Read options: how a file is encoded and laid out, and where its inputs and labels are."""
 
 import csv
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
@@ -10,7 +10,7 @@ from lstm_research.errors import UsageError
 
 
 def _as_names(value: Any) -> Any:
-    """`a,b` and `[a, b]` are lists too. A flag's text is not read as YAML, where a column named NO would be false."""
+    """Reads `a,b` and `[a, b]` as lists. It does not use YAML, in which a column named NO would be false."""
     if isinstance(value, str):
         inside = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         value = next(csv.reader([inside.replace("\n", " ")], skipinitialspace=True), [])
@@ -25,7 +25,9 @@ Name = Annotated[str | None, pydantic.BeforeValidator(lambda value: str(value) i
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": "\t"}
 
 
-class TextSpelling(Schema):
+class TextOptions(Schema):
+    """How to read a text file."""
+
     section = "task"
 
     encoding: str = option("utf-8", "The encoding of a text file, such as cp1252 or utf-16.", role="host")
@@ -37,14 +39,18 @@ class TextSpelling(Schema):
             raise UsageError(f"task.encoding={self.encoding} is not a text encoding") from None
 
 
-class TableSpelling(TextSpelling):
+class TableOptions(TextOptions):
+    """How to find the rows and columns of a table."""
+
     separator: str | None = option(
-        None, "Between a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
+        None, "What separates a table's fields: a character, `tab` or `space`. Unset: detected.", role="host"
     )
     quoted: bool | None = option(
         None, "Whether double quotes enclose fields, or are plain text. Unset: detected.", role="host"
     )
-    skip_rows: int | None = option(None, "Lines above the table. Unset: detected.", role="host", ge=0, le=1_000_000)
+    skip_rows: int | None = option(
+        None, "The number of lines above the table. Unset: detected.", role="host", ge=0, le=1_000_000
+    )
     header: bool | None = option(
         None, "Whether a row names the columns; if not, they are 1, 2, ... Unset: detected.", role="host"
     )
@@ -56,7 +62,30 @@ class TableSpelling(TextSpelling):
             raise UsageError(f"task.separator={self.separator!r} should be one character, `tab` or `space`")
 
 
-class SeriesSpelling(TableSpelling):
+class SequenceOptions(TableOptions):
+    """How to find labelled sequences in a table or an `.npz` file."""
+
+    transcribes: ClassVar[bool] = False
+    """Whether a label is itself a sequence, as a transcript is."""
+
+    inputs: Name = option(
+        None, "The array or column of inputs. Unset: found by a usual name, such as x or text.", role="host"
+    )
+    label: Name = option(
+        None, "The array or column of labels. Unset: found by a usual name, such as y or label.", role="host"
+    )
+    split: Name = option(
+        None, "An array or column that says train, valid or test. Unset: `split`, if present.", role="host"
+    )
+    group: Name = option(
+        None, "An array or column, such as the speaker, whose equal entries stay in one split.", role="host"
+    )
+    unit: Literal["word", "character"] = option("word", "Whether a text is cut into words or characters.", role="host")
+
+
+class SeriesOptions(TableOptions):
+    """How to read the times and the numbers of a table."""
+
     time: Names = option(
         (),
         "The column of dates or step numbers; several, such as `date,hour`, are joined. `rows`: there is none, and "
@@ -67,7 +96,7 @@ class SeriesSpelling(TableSpelling):
         False, "Take each time that occurs as the next step, however far off, as for trading days.", role="host"
     )
     date_format: str | None = option(
-        None, "How dates are spelt, such as %d/%m/%Y. Unset: detected, if unambiguous.", role="host"
+        None, "The format of dates, such as %d/%m/%Y. Unset: detected, if unambiguous.", role="host"
     )
     decimal: Literal["point", "comma"] | None = option(
         None,
@@ -79,5 +108,5 @@ class SeriesSpelling(TableSpelling):
     )
 
 
-READING_OPTIONS = (*SeriesSpelling.model_fields, "inputs")
-"""Those that may differ between the file that a run was trained on and one that it predicts on."""
+READ_OPTIONS = (*SeriesOptions.model_fields, "inputs")
+"""The options that may differ between the file that a run was trained on and one that it predicts on."""

@@ -13,20 +13,20 @@ from jaxtyping import Float, Int, Shaped
 from pandas.tseries.api import guess_datetime_format
 
 from lstm_research.data.readers.numbers import holds_numbers, is_number, read_numbers
-from lstm_research.data.readers.options import SeriesSpelling
-from lstm_research.data.readers.table import Table, folded
+from lstm_research.data.readers.options import SeriesOptions
+from lstm_research.data.readers.table import TableFile, folded
 from lstm_research.errors import UsageError
 
 ROWS = "rows"
 _USUAL_NAMES = ("date", "time", "datetime", "timestamp", "ds", "t", "step", "year", "month", "day")
 _DAY = 86_400
 _TOLERANCE = 0.02
-"""Of a step: rounded times, such as hours written as fractions of a day, miss theirs by less."""
+"""How far a time may lie from its step, in steps. Rounded times, such as hours as fractions of a day, lie closer."""
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Says when each step is."""
+    """Converts the number of a step to its time."""
 
     unit: Literal["seconds", "months", "month ends", "units", "rows"]
     step: float
@@ -68,12 +68,12 @@ class Clock:
         return int(np.searchsorted(self.times(np.arange(steps)), time))
 
 
-def time_columns(table: Table, spelling: SeriesSpelling, used: Collection[int], several_series: bool) -> list[int]:
-    """Empty if each row is one step. `used` are the columns that have another role."""
-    if spelling.time == (ROWS,) and not table.find(ROWS):
+def time_columns(table: TableFile, options: SeriesOptions, used: Collection[int], several_series: bool) -> list[int]:
+    """Finds the time columns, of which there are none if each row is one step. The `used` columns have other roles."""
+    if options.time == (ROWS,) and not table.find(ROWS):
         return []
-    if spelling.time:
-        return [table.column(name, "time") for name in spelling.time]
+    if options.time:
+        return [table.column(name, "time") for name in options.time]
     free = [column for column in range(len(table.names)) if column not in used and table.sample(column, 1)]
     dated = [column for column in free if _formats([c for c in table.sample(column, 3) if not is_number(c)])]
     found = dated or [column for column in free if folded(table.names[column]) in _USUAL_NAMES]
@@ -91,12 +91,12 @@ def time_columns(table: Table, spelling: SeriesSpelling, used: Collection[int], 
     return []
 
 
-def _counts_rows(table: Table, column: int) -> bool:
-    """As the index that pandas or R writes does. It is the time, or says the same."""
+def _counts_rows(table: TableFile, column: int) -> bool:
+    """Whether a column rises by one at each row, as an index from pandas or R does. It can then serve as the time."""
     return bool((np.diff(table.select(f"coalesce(TRY_CAST(c{column} AS DOUBLE), 0)")) == 1).all())
 
 
-def _may_be_time(table: Table, column: int) -> bool:
+def _may_be_time(table: TableFile, column: int) -> bool:
     """Taking rows for steps beside such a column could close up its gaps, or run its series backwards."""
     if not holds_numbers(table, column):
         return any(re.search(r"\d", cell) for cell in table.sample(column))
@@ -107,9 +107,9 @@ def _may_be_time(table: Table, column: int) -> bool:
 
 
 def read_steps(
-    table: Table, columns: Sequence[int], spelling: SeriesSpelling, series: Int[np.ndarray, " rows"]
+    table: TableFile, columns: Sequence[int], options: SeriesOptions, series: Int[np.ndarray, " rows"]
 ) -> tuple[Int[np.ndarray, " rows"], Clock]:
-    """Each row's step, counted from the earliest time in the table."""
+    """Returns each row's step, counted from the earliest time in the table, and the clock of those steps."""
     if not columns:
         if (row := table.row_after_gap()) is not None:
             raise UsageError(
@@ -118,19 +118,20 @@ def read_steps(
             )
         return pd.Series(series).groupby(series).cumcount().to_numpy(), Clock("rows", 1, 1)
 
-    numeric = len(columns) == 1 and not spelling.date_format and holds_numbers(table, columns[0])
+    numeric = len(columns) == 1 and not options.date_format and holds_numbers(table, columns[0])
     if numeric and not all(re.fullmatch(r"(1[89]|2[01])\d\d[01]\d[0-3]\d", c) for c in table.sample(columns[0])):
-        times = read_numbers(table, columns[0], spelling)
+        times = read_numbers(table, columns[0], options)
         if np.isnan(times).any():
             raise UsageError(f"{table.place(np.isnan(times).argmax(), columns[0])} has no time; fill it in")
         unit: Any = "units"
         start = float(times.min())
         times = times - start
     else:
-        dates = _read_dates(table, columns, spelling.date_format)
-        start, (unit, times) = dates.min(), _on_calendar(dates)
+        dates = _read_dates(table, columns, options.date_format)
+        start = dates.min()
+        unit, times = _on_calendar(dates)
     intervals = _intervals(table, columns[0], times, series)
-    if spelling.close_gaps:
+    if options.close_gaps:
         return np.unique(times, return_inverse=True)[1], Clock("rows", 1, 1)
     steps, step = _evenly_spaced(table, columns[0], times, float(np.quantile(intervals, 0.5, method="lower")))
     return steps, Clock(unit, step, start)
@@ -145,11 +146,12 @@ def _on_calendar(dates: pd.DatetimeIndex) -> tuple[str, Float[np.ndarray, " rows
 
 
 def _intervals(
-    table: Table, column: int, times: Float[np.ndarray, " rows"], series: Int[np.ndarray, " rows"]
+    table: TableFile, column: int, times: Float[np.ndarray, " rows"], series: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, " intervals"]:
-    """Between neighbours in a series."""
+    """Returns the intervals between consecutive times within each series."""
     order = np.lexsort((times, series))
-    changes, same_series = np.diff(times[order]), np.diff(series[order]) == 0
+    changes = np.diff(times[order])
+    same_series = np.diff(series[order]) == 0
     if (repeated := same_series & (changes == 0)).any():
         first, second = order[repeated.argmax() :][:2]
         raise UsageError(
@@ -162,7 +164,7 @@ def _intervals(
 
 
 def _evenly_spaced(
-    table: Table, column: int, times: Float[np.ndarray, " rows"], step: float
+    table: TableFile, column: int, times: Float[np.ndarray, " rows"], step: float
 ) -> tuple[Int[np.ndarray, " rows"], float]:
     distinct, which = np.unique(times, return_inverse=True)
     # Counting gap by gap keeps the rounding of the written times from adding up.
@@ -183,16 +185,18 @@ def _parse(texts: Any, date_format: str, errors: Any = "coerce") -> pd.DatetimeI
 
 
 def _formats(cells: Sequence[str]) -> list[str]:
-    """Every way in which pandas can read some of the cells."""
+    """Lists the date formats in which pandas can read some of the cells."""
     cells = [cell for cell in cells if len(cell) < 64 and re.search(r"\d{4}", cell)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a guess contradicts `dayfirst`
         guesses = [guess_datetime_format(cell, dayfirst=first) for cell in cells for first in (False, True)]
     formats = [guess for guess in guesses if guess and not re.match(r"%Y.?%d", guess)]
-    return list(dict.fromkeys(["ISO8601"] * bool(_parse(cells, "ISO8601").notna().any()) + formats))
+    if _parse(cells, "ISO8601").notna().any():
+        formats.insert(0, "ISO8601")
+    return list(dict.fromkeys(formats))
 
 
-def _read_dates(table: Table, columns: Sequence[int], date_format: str | None) -> pd.DatetimeIndex:
+def _read_dates(table: TableFile, columns: Sequence[int], date_format: str | None) -> pd.DatetimeIndex:
     texts = functools.reduce(lambda left, right: left + " " + right, map(table.filled_texts, columns))
     formats = [date_format] if date_format else _formats(texts[np.linspace(0, len(texts) - 1, 24, dtype=int)].tolist())
     readings = {}
@@ -206,9 +210,10 @@ def _read_dates(table: Table, columns: Sequence[int], date_format: str | None) -
     whole = {name: dates for name, dates in readings.items() if not dates.hasnans}
     if not whole:
         row = min((dates.isna() for dates in readings.values()), key=np.sum, default=np.ones(1)).argmax()
+        fault = "is not a date like the others" if readings else "is not a date"
         raise UsageError(
-            f"{table.place(row, columns[0])}: {texts[row]!r:.40} is not a date{' like the others' * bool(readings)}; "
-            "correct or delete the row, or give its spelling, as in --task.date_format='%d/%m/%y %H:%M'"
+            f"{table.place(row, columns[0])}: {texts[row]!r:.40} {fault}; "
+            "correct or delete the row, or give its format, as in --task.date_format='%d/%m/%y %H:%M'"
         )
     (name, dates), *others = whole.items()
     for other, differently in others:

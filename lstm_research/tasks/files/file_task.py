@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from lstm_research.config.schema import option
-from lstm_research.data import sources
-from lstm_research.data.readers.options import TextSpelling
+from lstm_research.data import catalogue, sources
+from lstm_research.data.readers.options import TextOptions
 from lstm_research.errors import UsageError
 from lstm_research.tasks.task import Task
 
-PARTS = ("train", "valid", "test")
 
-
-class FileTask(TextSpelling, Task):
+class FileTask(TextOptions, Task):
     """Registered under a public data set's name, a subclass reads that set unless it is given a path."""
 
     max_bytes: ClassVar[int] = 2_000_000_000
 
+    # The name only chooses a file and presets, so a public data set shares its program with a user's file.
     name: str = option("", "The task's name.", role="host")
     path: str | None = option(None, "The data file.", role="host")
     valid_share: float = option(0.15, "The share of the data to validate on.", role="host", gt=0, lt=1)
@@ -32,19 +31,17 @@ class FileTask(TextSpelling, Task):
             raise UsageError("task.valid_share and task.test_share leave nothing to train on")
 
     def cuts(self, size: int) -> tuple[int, int]:
-        """Where the validation part and the test part start, among `size` things in order."""
+        """Returns where the validation and test splits start, among `size` items in order."""
         test = size - round(size * self.test_share)
         return test - round(size * self.valid_share), test
 
     @contextlib.contextmanager
     def files(self) -> Iterator[list[Path]]:
-        """The data file and, for a public set that has one, its test file."""
-        from lstm_research.data import catalogue as public
-
+        """Yields the data file and, for a public data set that has one, its test file."""
         if self.path is not None:
             yield [sources.existing_file(self.path, self.max_bytes)]
-        elif self.name in public.DATA_SETS:
-            with public.files(self.name) as paths:
+        elif self.name in catalogue.DATA_SETS:
+            with catalogue.files(self.name) as paths:
                 yield paths
         else:
             raise UsageError(f"{self.name} needs a file; give --task.path")

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from lstm_research.config.model import Signature
 from lstm_research.config.schema import option
+from lstm_research.config.signature import Signature
 from lstm_research.errors import UsageError
 from lstm_research.lazy import jax, jnp
 from lstm_research.tasks.schmidhuber.stretched import StretchedTask
@@ -33,7 +33,7 @@ class TwoSequence3a(StretchedTask):
     wrong_in_256: ClassVar[int] = 0
     noisy_signal: ClassVar[bool] = False
     class_targets: ClassVar[tuple[float, float]] = (1.0, 0.0)
-    """For +1 and for −1."""
+    """The targets of the classes +1 and −1."""
     target_variance: ClassVar[float] = 0.0
 
     eval_examples: int = option(256, "Examples in the validation set, and in the test set.", ge=1, le=1_000_000)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from lstm_research.config.model import Signature
 from lstm_research.config.schema import option, padded_length
+from lstm_research.config.signature import Signature
 from lstm_research.lazy import jax, jnp
 from lstm_research.records.run import Metric
 from lstm_research.tasks.generated import MAX_LENGTH, GeneratedTask
@@ -34,7 +34,8 @@ class Adding(GeneratedTask):
 
     def example(self, key: PRNGKeyArray, sizes: Sizes, split: Stream) -> Batch:
         value_key, mark_key = jax.random.split(key)
-        length, steps = sizes["lag"], jnp.arange(self.lag)
+        length = sizes["lag"]
+        steps = jnp.arange(self.lag)
         values = jnp.where(steps < length, jax.random.uniform(value_key, (self.lag,)), 0)
         marks = jax.random.randint(mark_key, (2,), jnp.array([0, length // 2]), jnp.array([length // 2, length]))
         marked = (steps == marks[0]) | (steps == marks[1])
