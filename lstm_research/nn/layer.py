@@ -13,7 +13,7 @@ from lstm_research.errors import UsageError
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.ops.sequences import Lengths, Sequences, fill_padding
 
-LayerState = Mapping[str, Shaped[Array, "batch ..."]]
+LayerState = Mapping[str, Shaped[Any, "batch ..."]]
 Trace = dict[str, Float[Array, "batch ..."]]
 Shapes = Mapping[str, tuple[int | None, ...]]
 """Without the batch axis. None marks an axis that starts empty and grows."""

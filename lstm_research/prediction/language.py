@@ -60,12 +60,12 @@ def score_lines(run: Trained, task: Text, path: Path) -> pd.DataFrame:
     text = task.read(path)
     if len(text) < 2:
         raise UsageError(f"{path} has no text to score")
-    state = run.network.initial_state(1) if _carries_state(run) else None
+    state = run.network.initial_state(1) if run.network.carries_state else None
     losses = jit(task.losses)
     nats = [np.zeros(1, np.float32)]
     for batch in task.streamed(encode(text, run.fitted("alphabet")), streams=1):
         outputs, after = run.apply(batch.inputs, batch.lengths, state)
-        if _carries_state(run):
+        if run.network.carries_state:
             state = after
         nats.append(np.asarray(losses(outputs, batch))[batch.scored])
     lines = text.removesuffix("\n").split("\n")
@@ -78,13 +78,9 @@ def score_lines(run: Trained, task: Text, path: Path) -> pd.DataFrame:
     )
 
 
-def _carries_state(run: Trained) -> bool:
-    return getattr(run.network, "carries_state", True)
-
-
 def _read_prompt(run: Trained, task: Text, symbols: Int[np.ndarray, " prompt"]) -> tuple[_Reader, Any]:
     """Returns the reader that suits the network, and its context after all but the last symbol of the prompt."""
-    if not _carries_state(run):
+    if not run.network.carries_state:
         recent = symbols[:-1][-task.window :]
         return _read_window_again, (np.pad(recent, (0, task.window - len(recent))), np.int32(len(recent)))
     state = run.network.initial_state(1)
