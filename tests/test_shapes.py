@@ -1,7 +1,7 @@
 """Checks type annotations, with their array shapes, while models run and train.
 
 jaxtyping's hook has to be in place before a package is imported, so this runs in a process of its own. To try other
-packages than those listed: `python -m tests.test_shapes nn ops`. Of a mapping or a list, beartype checks one item.
+packages than those listed: `python -m tests.test_shapes tasks data`. Of a mapping or a list, beartype checks one item.
 """
 
 import builtins
@@ -13,13 +13,14 @@ import typing
 from pathlib import Path
 from unittest import mock
 
-PACKAGES = ["recurrence", "backends"]
+PACKAGES = ["recurrence", "backends", "ops", "nn", "models", "network", "training"]
 MODELS = {
     "peephole": {},
     "gru": {"reset": "before"},
     "slstm": {"heads": 2},
     "mlstm": {"heads": 2},
     "transformer": {"heads": 2},
+    "hybrid": {"blocks": ["fast_weights", "zoneout"], "block": "residual", "conv": 2},
 }
 # No two are equal, so that one axis cannot pass for another.
 BATCH, TIME, FEATURES, HIDDEN = 3, 7, 5, 8
@@ -97,6 +98,8 @@ def main(packages):
     from tests import tiny
 
     wrong_shapes_are_refused()
+    for example in ("fast_weights", "zoneout_lstm"):
+        lr.load_plugin(f"examples/{example}.py")
     # These are only traced, and writing their kernels under the checker is slow.
     with mock.patch("lstm_research.backends.cpu.targets._register", return_value="never_run"):
         layers = {name: run_model(name, options) for name, options in MODELS.items()}

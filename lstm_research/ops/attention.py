@@ -11,11 +11,13 @@ from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.varying import vary_together
 from lstm_research.ops.gates import LOG_ZERO
 from lstm_research.ops.matmul import matmul
-from lstm_research.ops.sequences import from_segments, in_segments
+from lstm_research.ops.sequences import even_steps, from_segments, in_segments
 
 Rows = Float[Array, "rows steps units"]
 """One row for each sequence and head."""
-Blocks = Float[Array, "blocks rows steps units"]
+KeyRows = Float[Array, "rows keys units"]
+"""Keys or values. With a cache there are more of them than queries."""
+Blocks = Float[Array, "_blocks rows steps units"]
 First = Int[Array, " rows"] | None
 """The first key of each row that is not an empty slot of the cache. None: there is no cache."""
 
@@ -27,7 +29,7 @@ class Band(NamedTuple):
     window: int
     dtype: str
 
-    def scores(self, q: Rows, k: Rows, first: First, q_start: Array | int = 0, k_start: Array | int = 0) -> Array:
+    def scores(self, q: Rows, k: KeyRows, first: First, q_start: Array | int = 0, k_start: Array | int = 0) -> Array:
         keys = k_start + jnp.arange(k.shape[1])[None, None, :]
         age = self.past + q_start + jnp.arange(q.shape[1])[None, :, None] - keys
         visible = (age >= 0) & (age < self.window)
@@ -41,18 +43,18 @@ class Band(NamedTuple):
         return jnp.maximum(start - self.window + 1, 0) // steps, jnp.minimum((start + steps - 1) // steps + 1, blocks)
 
 
-def weights(q: Rows, k: Rows, first: First, band: Band) -> Float[Array, "rows queries keys"]:
+def weights(q: Rows, k: KeyRows, first: First, band: Band) -> Float[Array, "rows steps keys"]:
     """The whole attention map. `q` is already divided by √d."""
     return jax.nn.softmax(band.scores(q, k, first))
 
 
 @functools.partial(nested_jit, static_argnames=("band", "steps"))
-def attend(q: Rows, k: Rows, v: Rows, first: First, band: Band, steps: int) -> Rows:
+def attend(q: Rows, k: KeyRows, v: KeyRows, first: First, band: Band, steps: int) -> Rows:
     """`weights` times `v`, in tiles of at most `steps` by `steps`."""
     time = q.shape[1]
     if time <= steps:
         return matmul("rts,rsu->rtu", weights(q, k, first, band), v, band.dtype)
-    steps = -(-time // -(-time // steps))
+    steps = even_steps(time, steps)
     blocks = vary_together((*(in_segments(x, steps) for x in (q, k, v)), first))
     return from_segments(_tiled(band, *blocks), time)
 
@@ -87,7 +89,8 @@ def _forward(band: Band, q: Blocks, k: Blocks, v: Blocks, first: First) -> tuple
 
 def _backward(band: Band, saved: tuple, d_y: Blocks) -> tuple[Blocks, Blocks, Blocks, None]:
     q, k, v, first, y, log_total = saved
-    steps, times = q.shape[2], functools.partial(matmul, dtype=band.dtype)
+    steps = q.shape[2]
+    times = functools.partial(matmul, dtype=band.dtype)
 
     def query_block(d_memory: tuple[Blocks, Blocks], block: tuple) -> tuple[tuple[Blocks, Blocks], Rows]:
         index, queries, d_read, log_total, expected = block

@@ -1,4 +1,4 @@
-"""mLSTM's memory over time: a step at a time, or a chunk of steps in parallel. `cells.mlstm` gives the equations."""
+"""mLSTM's memory over time: a step at a time, or a chunk of steps in parallel. `MLSTM` gives the equations."""
 
 import functools
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.varying import vary_together
 from lstm_research.ops.gates import LOG_ZERO, stabilised_gates
 from lstm_research.ops.matmul import matmul
-from lstm_research.ops.sequences import Lengths, fill_padding, from_segments, in_segments
+from lstm_research.ops.sequences import Lengths, even_steps, fill_padding, from_segments, in_segments
 
 # Within this, the square of the denominator, which its gradient divides by, is a normal float32.
 _LOG_FLOOR_LIMIT = 30.0
@@ -62,8 +62,7 @@ def stepwise(writes: Writes, state: Memory) -> tuple[dict[str, Array], Memory]:
 def chunkwise(writes: Writes, state: Memory, chunk: int, dtype: str) -> tuple[Heads, Memory]:
     """`h` and the last state, as `stepwise` gives them, from matrix products over at most `chunk` steps."""
     time = writes.q.shape[1]
-    # Chunks of equal length, so that little of the last is padding.
-    steps = -(-time // -(-time // chunk))
+    steps = even_steps(time, chunk)
     chunks = Writes(
         *(
             in_segments(x, steps, LOG_ZERO if name == "log_i" else 0).swapaxes(2, 3)
@@ -78,11 +77,11 @@ def chunkwise(writes: Writes, state: Memory, chunk: int, dtype: str) -> tuple[He
     return from_segments(h.swapaxes(2, 3), time), state
 
 
-def _lone_product(subscripts: str, a: Array, b: Array, dtype: str) -> Array:
-    """A product, and those of its gradient, kept out of larger fusions.
+def _lone_matmul(subscripts: str, a: Array, b: Array, dtype: str) -> Array:
+    """A matmul, and those of its gradient, kept out of larger fusions.
 
-    The initial memory and the gradient of the last are often constants. On a CPU, jaxlib 0.10 and 0.11 return garbage
-    for a batched product with a constant inside a larger YNNPACK fusion. `optimization_barrier` does not stop that
+    The initial memory and the gradient of the last are often constants. On a CPU, jaxlib before 0.12.1 returns garbage
+    for a batched matmul with a constant inside a larger YNNPACK fusion. `optimization_barrier` does not stop that
     fusion; rounding to the precision that a value already has does.
     """
 
@@ -109,9 +108,9 @@ def _chunk(state: Memory, writes: Writes, dtype: str) -> tuple[Memory, Float[Arr
 
     scores = matmul("bhtk,bhsk->bhts", q, k, dtype) * jnp.exp(terms - peak[..., None])
     query = q * kept[..., None]
-    read = matmul("bhts,bhsv->bhtv", scores, v, dtype) + _lone_product("bhtk,bhkv->bhtv", query, state["c"], dtype)
+    read = matmul("bhts,bhsv->bhtv", scores, v, dtype) + _lone_matmul("bhtk,bhkv->bhtv", query, state["c"], dtype)
     h = _normalised(read, scores.sum(-1) + (query * state["n"][:, :, None]).sum(-1), m)
 
     keys, left = k * jnp.exp(written - peak[..., -1:])[..., None], kept[..., -1:]
-    c = left[..., None] * state["c"] + _lone_product("bhsk,bhsv->bhkv", keys, v, dtype)
+    c = left[..., None] * state["c"] + _lone_matmul("bhsk,bhsv->bhkv", keys, v, dtype)
     return {"c": c, "n": left * state["n"] + keys.sum(2), "m": m[..., -1]}, h

@@ -45,6 +45,11 @@ def reverse(x: Float[Array, "batch time *features"], lengths: Lengths | None) ->
     return jnp.take_along_axis(x, order.reshape(*order.shape, *[1] * (x.ndim - 2)), axis=1)
 
 
+def even_steps(time: int, most: int) -> int:
+    """The length of the fewest equal segments of at most `most` steps, so that little of the last one is padding."""
+    return ceil_div(time, ceil_div(time, most))
+
+
 def in_segments(x: Array, steps: int, value: float = 0) -> Array:
     """(batch, time, ...) as (segment, batch, steps, ...), the last segment filled up with `value`."""
     segments = ceil_div(x.shape[1], steps)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from lstm_research.arithmetic import ceil_div
 from lstm_research.backends.compiling import jit
 from lstm_research.errors import UsageError
 from lstm_research.network.weights import Params
@@ -53,9 +54,12 @@ class Engine:
     """Advances and scores up to `size` runs of one program on one task. It takes and gives arrays on the host."""
 
     def __init__(self, run: Run, size: int = 1, devices: int = 1) -> None:
-        self.program, self._task, self._data = Program.of(run), run.task, run.data
-        self._sharding, self._population = _row_sharding(devices), size > 1
-        self.size = devices * math.ceil(size / devices) if self._population else 1
+        self.program = Program.of(run)
+        self._task = run.task
+        self._data = run.data
+        self._sharding = _row_sharding(devices)
+        self._population = size > 1
+        self.size = devices * ceil_div(size, devices) if self._population else 1
         self._advance, self._evaluate = compiled(self.program, self._population, devices)
         self._train_data = jax.device_put(run.data.train)
         self._kept: dict[Split, list[Batch]] = {}
@@ -86,7 +90,8 @@ class Engine:
         if split in self._kept:
             yield from self._kept[split]
             return
-        kept, size = [], 0
+        kept = []
+        size = 0
         for batch in map(jax.device_put, self._task.evaluation_batches(self._data, split)):
             size += sum(leaf.nbytes for leaf in jax.tree.leaves(batch))
             if size <= _MOST_KEPT_BYTES:

@@ -42,7 +42,9 @@ def train_together(engine: Engine, assignments: Iterable[Assignment], controls: 
     """Trains runs of the engine's program, as many at a time as it holds. One that finishes makes room for the next."""
     waiting = iter(assignments)
     members: list[Member] = []
-    most_steps, checkpointed, compiled = 1, time.monotonic(), False
+    most_steps = 1
+    checkpointed = time.monotonic()
+    compiled = False
     while True:
         members += [Member(new, engine.program) for new in itertools.islice(waiting, engine.size - len(members))]
         if not members:
@@ -73,12 +75,14 @@ def train_together(engine: Engine, assignments: Iterable[Assignment], controls: 
         if stopping:
             raise StoppedError
 
-        chunks, started = [member.chunk(most_steps) for member in members], time.perf_counter()
+        chunks = [member.chunk(most_steps) for member in members]
+        started = time.perf_counter()
         with _timed(members, "train" if compiled else "compile"):
             for member, state in zip(members, engine.advance(chunks), strict=True):
                 member.state = state
         rate = max(int(steps) for *_, steps in chunks) / (time.perf_counter() - started)
-        most_steps, compiled = max(1, min(MOST_STEPS, int(rate * _CHUNK_SECONDS))), True
+        most_steps = max(1, min(MOST_STEPS, int(rate * _CHUNK_SECONDS)))
+        compiled = True
 
 
 @contextlib.contextmanager

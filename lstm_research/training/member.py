@@ -26,12 +26,14 @@ from lstm_research.training.program import Program
 from lstm_research.training.run import Run
 
 MOST_STEPS = 512
-"""In one call of the compiled program."""
+"""The most updates in one call of the compiled program."""
 _HISTORY_POINTS = 64
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """A run to train, and where its files go."""
+
     run: Run
     folder: Path
     keep_weights: bool = True
@@ -43,11 +45,11 @@ class Standing(pydantic.BaseModel):
 
     history: list[Evaluation] = []
     best: int = 0
-    """An index into `history`."""
+    """The index in `history` of the chosen checkpoint."""
     solved_at: int | None = None
     diverged: bool = False
     skipped: int = 0
-    """Updates, as of the last validation."""
+    """The updates that had been skipped at the last validation."""
     timings: dict[str, float] = dict.fromkeys(("compile", "train", "evaluate"), 0.0)
 
 
@@ -60,10 +62,15 @@ def chunk_rows(run: Run, first: int, steps: int) -> Int[np.ndarray, "most_steps 
 
 
 class Member:
+    """A run while it trains, alone or in a population. It resumes from its folder's last checkpoint."""
+
     def __init__(self, assignment: Assignment, program: Program) -> None:
-        self.assignment, self.run, self.folder = assignment, assignment.run, assignment.folder
+        self.assignment = assignment
+        self.run = assignment.run
+        self.folder = assignment.folder
         self.state, self.numbers = program.start(self.run)
-        self.best_params, self.progress = self.state.params, Standing()
+        self.best_params = self.state.params
+        self.progress = Standing()
         self._interval = self.run.train.validation_interval(self.run.data.examples)
         folder.claim(self.folder, self.run)
         if restored := checkpoints.restore(self.folder, self._arrays()):
@@ -103,7 +110,8 @@ class Member:
     def validated(self, valid: Scores) -> None:
         progress, task = self.progress, self.run.task
         since = self.step - progress.history[-1].step if progress.history else 0
-        updates, progress.skipped = since - (int(self.state.skipped) - progress.skipped), int(self.state.skipped)
+        updates = since - (int(self.state.skipped) - progress.skipped)
+        progress.skipped = int(self.state.skipped)
         train_loss = finite_or_none(self.state.loss_sum / updates) if updates else None
         evaluation = Evaluation(step=self.step, train_loss=train_loss, valid=valid)
         progress.history.append(evaluation)

@@ -35,21 +35,23 @@ class Numbers(NamedTuple):
     model: dict[str, Any]
     """The model's traced options, its dropout rates among them."""
     true_shapes: dict[str, Int[np.ndarray, " axes"]]
-    """Of each parameter. The rest of it is padding, which stays zero."""
+    """The shape of each parameter at the run's own width. The rest of it is padding, which stays zero."""
 
 
 class TrainState(NamedTuple):
+    """All of a run that one update hands to the next."""
+
     step: Int[Array | np.int32, ""]
     params: Params
     optimizer: optax.OptState
     carried: Any
     """The model's state, for a task that carries it from batch to batch."""
     memory: Any
-    """The task's own."""
+    """What the task keeps from one update to the next."""
     loss_sum: Float[ArrayLike, ""]
-    """Since the last validation. Once it is not finite, the run has diverged."""
+    """The sum of the losses since the last validation. Once it is not finite, the run has diverged."""
     solved: Bool[Array | np.bool_, ""]
-    """By the task's criterion on the training stream."""
+    """Whether the task's criterion on the training stream has been met."""
     skipped: Int[Array | np.int32, ""] = np.int32(0)
     """Updates that were left out because they were not finite."""
     skipped_in_a_row: Int[Array | np.int32, ""] = np.int32(0)
@@ -57,6 +59,8 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Program:
+    """The shared forms of a task, a network and the training options, and the functions that follow from them."""
+
     task: Task
     blueprint: Blueprint
     train: Train
@@ -65,7 +69,8 @@ class Program:
     @classmethod
     def of(cls, run: Run, backend: str | None = None) -> Self:
         """`backend` defaults to the one that the run takes here, which saves tracing the other."""
-        chosen, platform = backend or run.backend, jax.default_backend()
+        chosen = backend or run.backend
+        platform = jax.default_backend()
 
         def settled(layer: Model) -> Model:
             return layer.model_copy(update={"backend": layer.backend_on(platform) if chosen == "fused" else chosen})
@@ -88,9 +93,8 @@ class Program:
             {name: np.array(true[name].shape, np.int32) for name in trained},
         )
         optimizer = starting_state(run.train, run.budget, trained)
-        return TrainState(
-            np.int32(0), params, optimizer, *_first_carry_and_memory(self), np.float32(0), np.bool_(False)
-        ), numbers
+        carried, memory = _first_carry_and_memory(self)
+        return TrainState(np.int32(0), params, optimizer, carried, memory, np.float32(0), np.bool_(False)), numbers
 
     @property
     def built_in(self) -> bool:

@@ -35,13 +35,15 @@ Loader = Callable[[Task], Data]
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """One model on one task with one seed. Its result is a function of these fields and of the code."""
+
     task: Task
     model: Model
     train: Train
     seed: int
     data: Data
     edition: int = EDITION
-    """Of the defaults that filled in its options."""
+    """The edition of the defaults that filled in its options."""
     stored_id: str | None = None
     """The id under which it is stored, where that does not follow from its identity alone."""
 

@@ -15,6 +15,8 @@ from lstm_research.ops.attention import Band, Rows, attend, weights
 from lstm_research.ops.sequences import Lengths, Sequences, fill_padding, latest
 
 Heads = Float[Array, "batch time heads units"]
+KeyHeads = Float[Array, "batch keys heads units"]
+"""With a cache there are more keys than queries."""
 
 _CPU_TILE, _ACCELERATOR_TILE = 64, 512
 
@@ -79,12 +81,12 @@ class Attention(Layer):
     def _heads(self, x: Sequences) -> Heads:
         return x.reshape(*x.shape[:2], self.design.heads, self.design.head_width)
 
-    def _placed(self, q: Heads, k: Heads) -> tuple[Heads, Heads]:
+    def _placed(self, q: Heads, k: KeyHeads) -> tuple[Heads, KeyHeads]:
         """Queries and keys whose products are the scores."""
         q = q * self.design.head_width**-0.5
         return (rotate(q, 0), rotate(k, q.shape[1] - k.shape[1])) if self.design.rotary else (q, k)
 
-    def _band(self, q: Heads, k: Heads) -> Band:
+    def _band(self, q: Heads, k: KeyHeads) -> Band:
         return Band(k.shape[1] - q.shape[1], min(self.design.window or k.shape[1], k.shape[1]), self.design.dtype)
 
     def _attend(self, q: Heads, k: Heads, v: Heads, state: LayerState | None) -> Heads:
