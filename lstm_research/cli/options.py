@@ -14,11 +14,11 @@ from lstm_research.config.model import MODELS
 from lstm_research.config.plugins import load_plugin
 from lstm_research.config.registry import Registry
 from lstm_research.config.schema import Schema, types_of
-from lstm_research.config.train import Train
+from lstm_research.config.train import OPTIMIZERS, Train
 from lstm_research.errors import UsageError, suggestion
 from lstm_research.tasks.task import TASKS
 
-_PLUGIN_HELP = "A Python file that registers your own cell or task"
+_PLUGIN_HELP = "A Python file or a folder that registers your own models, tasks or optimisers"
 
 
 class _OptionFlag(absl_flags.Flag):
@@ -48,23 +48,33 @@ def choices(field: FieldInfo) -> tuple[str, ...]:
 def describe(field: FieldInfo, default: Any) -> str:
     allowed = f" One of: {', '.join(choices(field))}." if choices(field) else ""
     shown = list(default) if isinstance(default, tuple) else default
-    return f"{field.description or ''}{allowed}" + (
-        "" if default is None or field.is_required() else f" Default: {shown}."
-    )
+    text = f"{field.description or ''}{allowed}"
+    return text if default is None or field.is_required() else f"{text} Default: {shown}."
 
 
 def define_options(flags: FlagValues, schema: type[Schema], names: Sequence[str] = ()) -> None:
     """A flag for each of the schema's options, or for those in `names`."""
     for name in names or schema.model_fields:
-        field, dotted = schema.model_fields[name], f"{schema.section}.{name}".lstrip(".")
-        absl_flags.DEFINE_flag(_OptionFlag(dotted, field, describe(field, field.default)), flags, module_name=__name__)
+        field = schema.model_fields[name]
+        define_option(flags, f"{schema.section}.{name}".lstrip("."), field, describe(field, field.default))
+
+
+def define_option(flags: FlagValues, name: str, field: FieldInfo, help_line: str) -> None:
+    absl_flags.DEFINE_flag(_OptionFlag(name, field, help_line), flags, module_name=__name__)
 
 
 def define_named(flags: FlagValues, kind: str, registry: Registry) -> None:
     """`--task=NAME` or `--model=NAME`, and the options of every task or model. The schema refuses another's."""
+    absl_flags.DEFINE_string(kind, None, f"One of: {', '.join(registry.entries())}.", flag_values=flags)
+    _define_options_of_all(flags, kind, kind, registry)
+
+
+def _define_options_of_all(flags: FlagValues, section: str, kind: str, registry: Registry) -> None:
+    """A flag for each option of any entry, unless it has one already."""
     entries = registry.entries()
-    absl_flags.DEFINE_string(kind, None, f"One of: {', '.join(entries)}.", flag_values=flags)
     for option in dict.fromkeys(option for entry in entries.values() for option in entry.schema.model_fields):
+        if f"{section}.{option}" in flags:
+            continue
         owners = {
             name: entry.schema.model_fields[option]
             for name, entry in entries.items()
@@ -76,7 +86,7 @@ def define_named(flags: FlagValues, kind: str, registry: Registry) -> None:
             help_line = f"See `list --{kind}=NAME`."
         if len(owners) < len(entries):
             help_line += f" For {', '.join(owners)}."
-        absl_flags.DEFINE_flag(_OptionFlag(f"{kind}.{option}", field, help_line), flags, module_name=__name__)
+        define_option(flags, f"{section}.{option}", field, help_line)
 
 
 def define_run_options(flags: FlagValues) -> None:
@@ -85,6 +95,8 @@ def define_run_options(flags: FlagValues) -> None:
     define_named(flags, "task", TASKS)
     define_named(flags, "model", MODELS)
     define_options(flags, Train)
+    flags["train.optimizer"].help += f" One of: {', '.join(OPTIMIZERS.entries())}."
+    _define_options_of_all(flags, "train", "optimizer", OPTIMIZERS)
 
 
 def given(flags: FlagValues) -> dict[str, Any]:
@@ -96,7 +108,7 @@ def given(flags: FlagValues) -> dict[str, Any]:
 
 
 def config_from(flags: FlagValues, apart: Sequence[str] = ()) -> dict[str, Any]:
-    """The config file, if there is one, with the option flags laid over it, but for those named in `apart`."""
+    """The config file, if there is one, overridden by every option flag that is not named in `apart`."""
     config = read_config(flags.config) if "config" in flags and flags.config else {}
     return overridden(config, {name: value for name, value in given(flags).items() if name not in apart})
 
@@ -108,7 +120,7 @@ def required(flags: FlagValues, name: str) -> Any:
 
 
 def load_plugins(flags: FlagValues, arguments: Sequence[str]) -> None:
-    """Loads `--plugin` files before the other flags are defined, since they bring options of their own."""
+    """Loads each `--plugin` before the other flags are defined, since they bring options of their own."""
     early = FlagValues()
     for values in (early, flags):
         absl_flags.DEFINE_multi_string("plugin", [], _PLUGIN_HELP, flag_values=values)

@@ -1,4 +1,7 @@
-"""Optimisers whose numbers are arrays, so that runs which differ in them share a compiled program."""
+"""A run's whole update: clipping, its optimiser, weight decay and the schedule.
+
+Every number is an array, so runs that differ only in numbers share a compiled program.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,50 +11,71 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
+from lstm_research.backends.compiling import jit
+from lstm_research.caching import cached
+from lstm_research.config.schema import is_built_in
 from lstm_research.config.train import Train
 from lstm_research.network.weights import Params
+from lstm_research.training.update_rules import COMMON_OPTIONS, Elementwise, Optimizer
 
 Scalar = Float[Any, ""]
 
 
 class OptimizerNumbers(NamedTuple):
     lr: Scalar
-    momentum: Scalar
-    beta2: Scalar
-    weight_decay: Scalar
     clip: Scalar
     warmup_steps: Scalar
     budget: Scalar
     final_lr_ratio: Scalar
+    options: dict[str, Scalar]
+    """The traced options of the optimiser itself, such as its momentum."""
 
 
 def is_elementwise(train: Train) -> bool:
-    """Whether a weight's update ignores the shape of its matrix, so that padding a layer changes nothing."""
-    return True
+    """Whether a weight's update ignores the shape of its matrix, so that padding a layer with zeros changes nothing."""
+    return isinstance(train, Elementwise) and is_built_in(type(train))
 
 
 def starting_state(train: Train, budget: int, params: Params) -> optax.OptState:
     """The optimiser's first state, on the host."""
-    shapes = jax.eval_shape(make_optimizer(train, optimizer_numbers(train, budget), 0).init, params)
-    # Every optimiser here starts from zeros. A view of one zero costs no memory.
+    numbers = optimizer_numbers(train, budget)
+    if not is_elementwise(train):
+        return jax.device_get(_compiled_start(train.shared_form())(numbers, params))
+    shapes = jax.eval_shape(make_optimizer(train, numbers, 0).init, params)
+    # These start from zeros, so nothing need be compiled. A view of one zero costs no memory.
     return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)
 
 
-def optimizer_numbers(train: Train, budget: int) -> OptimizerNumbers:
-    def given(value: float | None, default: float) -> float:
-        return default if value is None else value
+@cached("command", 16)
+def _compiled_start(train: Train) -> Any:
+    return jit(lambda numbers, params: make_optimizer(train, numbers, 0).init(params))
 
+
+def optimizer_numbers(train: Train, budget: int) -> OptimizerNumbers:
+    assert isinstance(train, Optimizer), "only `Train.parse` chooses an optimiser"
+    unset = {name: value for name, value in train.when_unset.items() if getattr(train, name) is None}
+    given = {
+        name: value
+        for name, value in train.traced_values().items()
+        if name in COMMON_OPTIONS or name not in Train.model_fields
+    }
     numbers = OptimizerNumbers(
         lr=train.lr,
-        momentum=given(train.momentum, 0.0 if train.optimizer == "sgd" else 0.9),
-        beta2=given(train.beta2, 0.9 if train.optimizer == "rmsprop" else 0.999),
-        weight_decay=given(train.weight_decay, 0.01 if train.optimizer == "adamw" else 0.0),
         clip=train.clip,
         warmup_steps=round(train.warmup * budget),
         budget=budget,
-        final_lr_ratio=given(train.final_lr_ratio, 0.01),
+        final_lr_ratio=train.final_lr_ratio or 0.01,
+        options=unset | given,
     )
     return jax.tree.map(np.float32, numbers)
+
+
+def update_rule(train: Train, options: dict[str, Scalar]) -> Optimizer:
+    """The optimiser as its `build` sees it. The rate and the decay are absent, so that neither is applied twice."""
+    assert isinstance(train, Optimizer), "only `Train.parse` chooses an optimiser"
+    rule = train.model_copy(update=options)
+    del vars(rule)["lr"], vars(rule)["weight_decay"]
+    return rule
 
 
 def learning_rate(schedule: str, numbers: OptimizerNumbers, step: Int[Any, ""]) -> Float[Array, ""]:
@@ -68,23 +92,18 @@ def learning_rate(schedule: str, numbers: OptimizerNumbers, step: Int[Any, ""]) 
 
 
 def make_optimizer(train: Train, numbers: OptimizerNumbers, step: Int[Any, ""]) -> optax.GradientTransformation:
-    """The update at `step`. From `train` it reads only names, and whether clipping and decay are on."""
+    """The update at `step`. `train` may be a shared form, since every traced number is read from `numbers`."""
     rate = learning_rate(train.schedule, numbers, step)
-    if train.optimizer in ("adam", "adamw"):
-        direction = optax.scale_by_adam(numbers.momentum, numbers.beta2)
-    elif train.optimizer == "rmsprop":
-        direction = optax.scale_by_rms(numbers.beta2, eps_in_sqrt=False)
-    elif train.optimizer == "nesterov":
-        direction = optax.chain(optax.trace(numbers.momentum, nesterov=True), optax.scale(1 - numbers.momentum))
-    else:
-        direction = optax.trace(numbers.momentum)
+    rule = update_rule(train, numbers.options)
+    clipping = optax.clip_by_global_norm(numbers.clip) if train.clip else optax.identity()
 
-    def decayed(updates: optax.Updates, params: optax.Params | None) -> optax.Updates:
-        return jax.tree.map(lambda u, p: u + numbers.weight_decay * p if p.ndim > 1 else u, updates, params)
+    def decay(scale: Scalar | float) -> optax.GradientTransformation:
+        if not (rule.when_unset.get("weight_decay") if train.weight_decay is None else train.weight_decay):
+            return optax.identity()
+        strength = scale * numbers.options.get("weight_decay", vars(train)["weight_decay"])
+        return optax.add_decayed_weights(strength, lambda params: jax.tree.map(lambda p: p.ndim > 1, params))
 
-    return optax.chain(
-        optax.clip_by_global_norm(numbers.clip) if train.clip else optax.identity(),
-        direction,
-        optax.stateless(decayed) if train.optimizer == "adamw" or train.weight_decay else optax.identity(),
-        optax.scale(-rate),
-    )
+    if isinstance(rule, Elementwise) and is_elementwise(train):
+        # Stored checkpoints have this layout, and stored results this order of rounding.
+        return optax.chain(clipping, rule.direction(), decay(1), optax.scale(-rate))
+    return optax.chain(clipping, rule.build(rate), decay(-rate))
