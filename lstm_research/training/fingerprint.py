@@ -4,9 +4,7 @@ A file's text would be the wrong test of whether code has changed. It misses imp
 it takes a comment for a change.
 """
 
-import ast
 import functools
-import inspect
 import weakref
 from collections.abc import Callable
 from typing import Any, get_args
@@ -18,6 +16,7 @@ from flax import nnx
 from jaxtyping import Array, Int
 
 from lstm_research import caching
+from lstm_research.config.code_text import code_text
 from lstm_research.config.model import MODELS
 from lstm_research.config.schema import Schema, is_built_in
 from lstm_research.config.train import Train
@@ -33,11 +32,13 @@ from lstm_research.network.fingerprint import (
     reference_arithmetic,
     starting_weights,
 )
+from lstm_research.network.weights import flat_params
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
 from lstm_research.tasks.task import TASKS, Batch, Data, Split, Task
 from lstm_research.training.blueprint import Blueprint
-from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers
+from lstm_research.training.optimizer import OptimizerNumbers, is_elementwise, make_optimizer, optimizer_numbers
+from lstm_research.training.optimizer_probe import probe_optimizer
 
 # Scores at which a criterion for solving is tried: near 0, near 1, and far above.
 _SCORES = [*(0.5 * 0.98**power for power in range(700)), *(1.02**power for power in range(-35, 400))]
@@ -52,7 +53,13 @@ def take(task: Task, data: Data, blueprint: Blueprint, train: Train) -> Fingerpr
     network = network_probe(task, data, blueprint, train.batch_size)
     examples = _once_for(data, _probe_task, task, blueprint if blueprint.own_network else None, train.batch_size)
     _notice_edits((task, task.shared_form()), train.batch_size, examples)
-    return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, train.budget(data.examples))}
+    budget = train.budget(data.examples)
+    if is_elementwise(train):
+        return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, budget)}
+    params = flat_params(blueprint.abstract()[1])
+    optimizer = probe_optimizer(train, budget, params)
+    _notice_edits((train, train.shared_form()), tuple((path, x.shape) for path, x in params.items()), optimizer)
+    return {**network.fingerprint, **examples.fingerprint, **optimizer.fingerprint}
 
 
 def network_probe(task: Task, data: Data | None, blueprint: Blueprint, batch_size: int) -> Probe:
@@ -83,7 +90,6 @@ def _notice_edits(forms: tuple[Schema, Schema], use: Any, probe: Probe) -> None:
     seen = {(form, use): probe.program() for form in forms}
     if any(_programs_seen.get(key, program) != program for key, program in seen.items()):
         jax.clear_caches()
-        _programs_seen.clear()
     _programs_seen.update(seen)
 
 
@@ -163,14 +169,7 @@ def _unprobed_code(task: Task) -> str:
     """What a probe cannot show: the metric, and a user's `final_metrics`, which needs a trained network."""
     rules = f"{task.metric.name} {task.metric.higher_is_better} {task.carries_state}"
     owner = next(base for base in type(task).__mro__ if "final_metrics" in vars(base))
-    if is_built_in(owner):
-        return rules
-    try:
-        return rules + ast.unparse(ast.parse(inspect.getsource(inspect.getmodule(owner) or owner)))
-    except (OSError, TypeError):  # a notebook's cell has no file
-        code = vars(owner)["final_metrics"].__code__
-        constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
-        return rules + repr((code.co_code, code.co_names, constants))
+    return rules if is_built_in(owner) else rules + code_text(owner, "final_metrics")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -68,11 +68,14 @@ class Run:
 
     @property
     def revisions(self) -> dict[str, Any]:
-        return {
+        revisions = {
             "task": revision_of(type(self.task)),
             "model": revision_of(type(self.model)),
             "trainer": TRAINER_REVISION,
         }
+        if optimizer := revision_of(type(self.train)):
+            revisions["optimizer"] = optimizer
+        return revisions
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
