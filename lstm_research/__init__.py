@@ -34,6 +34,8 @@ _EXPORTS = {
     "Recurrence": "recurrence.description",
     "Stage": "recurrence.description",
     "register_model": "models.cell",
+    "Optimizer": "training.update_rules",
+    "register_optimizer": "training.update_rules",
     "check_model": "network.conformance",
     "ConformanceError": "network.conformance",
     "Batch": "tasks.task",

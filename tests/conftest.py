@@ -31,9 +31,10 @@ def data_dir():
 
 @pytest.fixture
 def registries(monkeypatch):
-    """Lets a test register models and tasks, and load plugins, that no other test sees."""
+    """Lets a test register models, tasks and optimisers, and load plugins, that no other test sees."""
     from lstm_research.config import plugins
     from lstm_research.config.model import MODELS
+    from lstm_research.config.train import OPTIMIZERS
     from lstm_research.tasks.task import TASKS
 
     def restart():
@@ -41,6 +42,6 @@ def registries(monkeypatch):
             monkeypatch.setattr(registry, "_entries", dict(entries))
         monkeypatch.setattr(plugins, "_loaded", {})
 
-    before = [(registry, registry.entries()) for registry in (MODELS, TASKS)]
+    before = [(registry, registry.entries()) for registry in (MODELS, TASKS, OPTIMIZERS)]
     restart()
     return restart
