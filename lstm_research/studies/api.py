@@ -1,6 +1,8 @@
 """Running a study."""
 
 import contextlib
+import logging
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ from lstm_research.records.study import (
     run_folder,
     write_manifest,
 )
-from lstm_research.studies import estimate
+from lstm_research.studies import estimate, transfer
 from lstm_research.studies.execution import ATTEMPTS, Crash, Executor, Progress, Setting
 from lstm_research.studies.growth import grown
 from lstm_research.studies.plan import Job, Plan
@@ -48,44 +50,31 @@ Config = Mapping[str, Any] | str | Path
 def sweep(config: Config, workdir: str | Path, *, progress: Progress = lambda *_: None, **options: Any) -> StudyRecords:
     """Trains the runs of a study that `workdir` lacks, and packs its records.
 
-    `config` is a mapping, a file or a shipped study's name. `options` are those of `Resources`, such as `workers`.
-    Raises `IncompleteError` at the end if some runs crashed at every attempt.
+    Args:
+        config: The study: a mapping, a YAML or JSON file, or the name of a shipped study.
+        workdir: The study's folder. If it holds a study already, that study grows by what is new.
+        progress: Called with the number of finished runs, the number of all runs, and a note.
+        **options: Where the runs train, as in the flags of `sweep`: `executor`, `workers`, `population`, `devices`,
+            `shard`, `ray_address`, `ray_cpus`, `ray_gpus`, `checkpoint_seconds` and `tensorboard`.
+
+    Returns:
+        The folder's whole `study`, each run's place in it (`slots`), and the `records` by id.
+
+    Raises:
+        UsageError: Before any training, if an option is wrong or the folder holds something else.
+        IncompleteError: At the end, if some runs crashed at every attempt.
     """
-    resources, path = Resources.parse(options), local_path(workdir)
+    resources = Resources.parse(options)
+    path = local_path(workdir)
     plan = _plan(config, path)
     setting = Setting(path.resolve(), resources.checkpoint_seconds, resources.tensorboard)
-    share, shares = resources.shard_numbers
-    lock = f"shard-{share}-of-{shares}" if resources.shard else ""
+    lock = "shard-{}-of-{}".format(*resources.shard_numbers) if resources.shard else ""
     with (
         contextlib.closing(_executor(resources, setting, plan)) as executor,
         exclusive(path, lock),
         stop_on_signals(setting.stop),
     ):
-        crashes: dict[str, Crash] = {}
-        checked: set[str] = set()
-        # The first round holds the trials, and the second the final runs that they choose.
-        while True:
-            study = _update_manifest(path, plan)
-            selected = [slot for slot in study.slots if plan.selects(slot)]
-            jobs = [
-                job
-                for job in _share_of(plan, selected, share, shares)
-                if job.id not in crashes
-                and (job.id not in study.records or (job.id not in checked and _weights_damaged(path, job)))
-            ]
-            checked.update(slot.id for slot in selected)
-            if not jobs:
-                break
-            waiting = {job.id for job in jobs}
-            done = sum(slot.id in study.records and slot.id not in waiting for slot in selected)
-            size = plan.size
-            progress(done, size, "")
-            for outcome in executor.run(jobs):
-                if isinstance(outcome, Crash):
-                    crashes[outcome.id] = outcome
-                else:
-                    done += 1
-                progress(done, size, f"{len(crashes)} crashed" if crashes else "")
+        study, crashes = _train_missing(path, plan, executor, resources.shard_numbers, progress)
         if setting.stop.is_set():
             raise StoppedError
         if not resources.shard:
@@ -96,24 +85,57 @@ def sweep(config: Config, workdir: str | Path, *, progress: Progress = lambda *_
             f"{len(crashes)} runs crashed {ATTEMPTS} times each and are missing; the same command tries them again. "
             f"The first is {first.id} ({first.model}, {first.phase}): {crashes[first.id].reason}"
         )
+    if not resources.shard and (undecided := plan.undecided(study.slots)):
+        logging.getLogger(__name__).warning(
+            "%s has no final runs yet: they wait for trials that the folder's study has and this command leaves out",
+            undecided[0].model,
+        )
     return study
 
 
 @in_float32
 def dry_run(config: Config, workdir: str | Path | None = None, **options: Any) -> str:
     """The runs of a study, their sizes and an estimate of the time. It writes nothing."""
-    resources, path = Resources.parse(options), local_path(workdir) if workdir else None
+    resources = Resources.parse(options)
+    path = local_path(workdir) if workdir else None
     plan = _plan(config, path)
-    records = _records_in(path) if path else {}
-    if jax.default_backend() != "cpu":
+    records = _records_in(path, plan.stored) if path else {}
+    if resources.executor_on(jax.default_backend()) == "population" or jax.default_backend() != "cpu":
         return estimate.describe(plan, records, estimate.time_job, workers=1)
-    with contextlib.closing(Worker()) as worker:
+    with contextlib.closing(Worker(_user_code(plan))) as worker:
         workers = resources.workers or loky.cpu_count()
         return estimate.describe(plan, records, lambda job: worker.submit(estimate.time_job, job).result(), workers)
 
 
+def _train_missing(
+    path: Path, plan: Plan, executor: Executor, shard: tuple[int, int], progress: Progress
+) -> tuple[StudyRecords, dict[str, Crash]]:
+    """Trains in rounds until nothing is left: first the trials, and then the final runs that they choose."""
+    crashes: dict[str, Crash] = {}
+    seen: set[str] = set()
+    size = plan.size
+    while True:
+        study = _update_manifest(path, plan)
+        selected = [slot for slot in study.slots if plan.selects(slot)]
+        new = [job for job in _share_of(plan, selected, *shard) if job.id not in seen]
+        seen.update(job.id for job in new)
+        jobs = [job for job in new if job.id not in study.records or _weights_damaged(path, job)]
+        if not jobs:
+            return study, crashes
+        # Two rows with the same options share a run, which then fills two slots.
+        slots_of = Counter(slot.id for slot in selected)
+        done = sum(slots_of[run_id] for run_id in study.records.keys() - {job.id for job in jobs})
+        progress(done, size, "")
+        for outcome in executor.run(jobs):
+            if isinstance(outcome, Crash):
+                crashes[outcome.id] = outcome
+            else:
+                done += slots_of[outcome.id]
+            progress(done, size, f"{len(crashes)} crashed" if crashes else "")
+
+
 def _plan(config: Config, path: Path | None) -> Plan:
-    """Of the given study, joined with the one that the folder holds."""
+    """Plans the given study, joined with the one that the folder holds."""
     given = Study.parse(config if isinstance(config, Mapping) else read_config(str(config)))
     stored = _stored_study(path) if path else None
     look_afresh()
@@ -124,7 +146,7 @@ def _plan(config: Config, path: Path | None) -> Plan:
 
 
 def _stored_study(path: Path) -> StudyRecords | None:
-    """Refuses a folder that belongs to something else."""
+    """Reads the folder's study, if it has one, and refuses a folder that belongs to something else."""
     if path.is_file():
         raise UsageError(f"{path} is a file; to extend a packed study, put it in a folder as {PACKED_FILE}")
     if (path / RUN_FILE).exists() or (path / RESULT_FILE).exists():
@@ -132,8 +154,8 @@ def _stored_study(path: Path) -> StudyRecords | None:
     return read_study(path) if holds_study(path) else None
 
 
-def _records_in(path: Path) -> Mapping[str, RunRecord]:
-    stored = _stored_study(path)
+def _records_in(path: Path, stored: StudyRecords | None) -> Mapping[str, RunRecord]:
+    """A folder may hold runs that were copied into it before it holds a study."""
     return stored.records if stored else read_runs(path)
 
 
@@ -143,7 +165,7 @@ def _update_manifest(path: Path, plan: Plan) -> StudyRecords:
         stored = _stored_study(path)
         if stored and grown(path, stored, plan.study)[0].size > plan.study.size:
             raise UsageError(f"another command has added to the study in {path}; run this one again")
-        records = stored.records if stored else read_runs(path)
+        records = _records_in(path, stored)
         started = {folder.name for folder in (path / RUNS_FOLDER).glob("*")}
         study = StudyRecords(plan.study, plan.slots(records, started), records, plan.edition)
         write_manifest(path, study)
@@ -163,15 +185,21 @@ def _weights_damaged(path: Path, job: Job) -> bool:
 
 def _share_of(plan: Plan, slots: list[Slot], share: int, shares: int) -> list[Job]:
     """A slot's shard follows from its place in the study, not from which other slots are listed yet."""
-    study, owners = plan.study, dict[str, int]()
+    study = plan.study
+    owners: dict[str, int] = {}
     rows = {label: number for number, label in enumerate(study.models)}
     for slot in slots:
         cell = slot.column * len(rows) + rows[slot.model]
-        place = cell * study.seeds + slot.seed
         if study.search and slot.phase == "search":
             place = cell * study.search.trials + (slot.trial or 0)
+        else:
+            place = cell * study.seeds + slot.seed
         owners.setdefault(slot.id, place % shares)
     return [plan.jobs[run_id] for run_id, owner in owners.items() if owner == share]
+
+
+def _user_code(plan: Plan) -> transfer.UserCode:
+    return transfer.pack(job.config for job in plan.jobs.values())
 
 
 def _executor(resources: Resources, setting: Setting, plan: Plan) -> Executor:
@@ -179,7 +207,7 @@ def _executor(resources: Resources, setting: Setting, plan: Plan) -> Executor:
         require_extra("tensorboardX", "tensorboard")
     kind = resources.executor_on(jax.default_backend())
     if kind == "processes":
-        return Processes(setting, resources.workers)
+        return Processes(setting, _user_code(plan), resources.workers)
     if kind == "population":
         devices = resources.devices or jax.local_device_count()
         check_devices(devices)
@@ -187,4 +215,4 @@ def _executor(resources: Resources, setting: Setting, plan: Plan) -> Executor:
     require_extra("ray", "ray")
     from lstm_research.studies.ray_cluster import RayCluster
 
-    return RayCluster(setting, resources.ray_address, resources.ray_cpus, resources.ray_gpus, resources.workers)
+    return RayCluster(setting, _user_code(plan), resources)

@@ -22,7 +22,8 @@ Timer = Callable[[Job], tuple[float, float]]
 
 def time_job(job: Job) -> tuple[float, float]:
     """Seconds to compile a job's program, and seconds a step, validation included. Nothing is written."""
-    started, run = time.perf_counter(), planned_run(job)
+    started = time.perf_counter()
+    run = planned_run(job)
     engine = Engine(run)
     state, numbers = engine.program.start(run)
 
@@ -40,14 +41,9 @@ def time_job(job: Job) -> tuple[float, float]:
 
 
 def describe(plan: Plan, records: Mapping[str, RunRecord], timer: Timer, workers: int) -> str:
-    """A line a run, and the estimate: a middle-sized run of each row and column is timed, and scaled by parameters."""
+    """Lists the runs, and estimates their time from the median-sized run of each row and column."""
     slots = [slot for slot in plan.slots(records) if plan.selects(slot)]
-    listed = {(slot.model, slot.column) for slot in slots if slot.phase == "final"}
-    undecided = [
-        (slot, len(plan.selected.final_seeds(slot.model, plan.study.columns[slot.column])))
-        for slot in plan.example_finals
-        if plan.selects(slot) and (slot.model, slot.column) not in listed
-    ]
+    undecided = [(slot, len(plan.selected_seeds(slot))) for slot in plan.undecided(slots)]
 
     lines = [_line(slot, plan.jobs[slot.id], slot.id in records) for slot in slots]
     for slot, seeds in undecided:
@@ -76,4 +72,5 @@ def _line(slot: Slot, job: Job, done: bool) -> str:
     values = [
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in slot.values.items()
     ]
-    return "  ".join([slot.model, slot.phase, which, size, *values, *["(done)"] * done])
+    line = "  ".join([slot.model, slot.phase, which, size, *values])
+    return f"{line}  (done)" if done else line

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from lstm_research.records.run import RunRecord
 from lstm_research.studies.plan import Job
+from lstm_research.studies.transfer import TransferError
 
 ATTEMPTS = 3
 POLL_SECONDS = 0.2
@@ -65,8 +66,9 @@ class JobQueue:
         return list(self._waiting.pop(next(iter(self._waiting))))
 
     def failed(self, job: Job, error: BaseException) -> Iterator[Crash]:
-        """Queues the job again, or gives it up. A full disk would fail every job, so it ends the study."""
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        """Queues the job again, or gives it up. An error that would fail every job ends the study."""
+        disk_is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if disk_is_full or isinstance(error, TransferError):
             raise error
         self._failures[job.id] += 1
         if self._failures[job.id] < ATTEMPTS:

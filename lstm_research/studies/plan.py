@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -50,7 +50,9 @@ class Plan:
 
     def __init__(self, study: Study, stored: StudyRecords | None = None, selected: Study | None = None) -> None:
         """`stored` is what the folder holds. `selected` is the part of the study to train now; by default, all."""
-        self.study, self.selected, self._stored = study, selected or study, stored
+        self.study = study
+        self.selected = selected or study
+        self.stored = stored
         self.edition = stored.edition if stored else EDITION
         self.jobs: dict[str, Job] = {}
         self.loader = functools.lru_cache(_DATA_SETS_IN_MEMORY)(load)
@@ -58,10 +60,11 @@ class Plan:
         self._programs: dict[Any, int] = {}
         self._finals: dict[tuple[str, int, int | None], list[Slot]] = {}
         self._draws = sampling.draw_trials(study.search, study.seed, self.edition) if study.search else []
-        self._as_stored: set[tuple[str, int]] = set()
+        self._unplanned: set[tuple[str, int]] = set()
+        """The rows and columns whose runs cannot be prepared here. They keep the slots that the folder lists."""
 
         self.trials: list[Slot] = []
-        self.example_finals: list[Slot] = []
+        self._example_finals: list[Slot] = []
         """One for each row and column, as if the first trial were chosen."""
         for column in range(len(self._columns)):
             for label in study.models:
@@ -71,7 +74,7 @@ class Plan:
                     # A row that is not to be trained now may lack its plugin here, and a column its file.
                     if self._selects_cell(label, column):
                         raise
-                    self._as_stored.add((label, column))
+                    self._unplanned.add((label, column))
         if not self.size:
             raise UsageError("fewer_seeds leaves out every run of this study")
 
@@ -80,10 +83,10 @@ class Plan:
             self._slot(label, column, "search", trial, sampling.trial_seed(self.study.seed, trial))
             for trial in range(self.study.trials(label, self._columns[column]))
         ]
-        first = 0 if self.study.search else None
-        self.example_finals += [
-            self._slot(label, column, "final", first, s) for s in self.final_seeds(label, column)[:1]
-        ]
+        if seeds := self.final_seeds(label, column):
+            first_trial = 0 if self.study.search else None
+            self._example_finals.append(self._slot(label, column, "final", first_trial, seeds[0]))
+        # Only now, so that a row and column that fails leaves no trials behind.
         self.trials += trials
 
     def _selects_cell(self, label: str, column: int) -> bool:
@@ -96,13 +99,24 @@ class Plan:
             return False
         if slot.phase == "search":
             return (slot.trial or 0) < self.selected.trials(slot.model, self._columns[slot.column])
-        return slot.seed in self.selected.final_seeds(slot.model, self._columns[slot.column])
+        return slot.seed in self.selected_seeds(slot)
+
+    def selected_seeds(self, slot: Slot) -> range:
+        """The final seeds to train now in a slot's row and column."""
+        return self.selected.final_seeds(slot.model, self._columns[slot.column])
+
+    def undecided(self, slots: Iterable[Slot]) -> list[Slot]:
+        """An example of a final run for each selected row and column whose search has not chosen yet."""
+        decided = {(slot.model, slot.column) for slot in slots if slot.phase == "final"}
+        return [
+            slot for slot in self._example_finals if self.selects(slot) and (slot.model, slot.column) not in decided
+        ]
 
     @property
     def size(self) -> int:
-        """The runs that are selected, finished or not."""
-        cells = [(slot.model, self._columns[slot.column]) for slot in self.example_finals if self.selects(slot)]
-        return sum(map(self.selects, self.trials)) + sum(len(self.selected.final_seeds(*cell)) for cell in cells)
+        """The number of selected runs, finished or not."""
+        finals = sum(len(self.selected_seeds(slot)) for slot in self._example_finals if self.selects(slot))
+        return sum(map(self.selects, self.trials)) + finals
 
     def final_seeds(self, label: str, column: int) -> range:
         return self.study.final_seeds(label, self._columns[column])
@@ -121,12 +135,13 @@ class Plan:
             tuned_at = self.study.tuned_at(values)
             for label in self.study.models:
                 trials = searches[label, tuned_at]
-                if len(trials) == len(self._draws) and (label, column) not in self._as_stored:
+                if len(trials) == len(self._draws) and (label, column) not in self._unplanned:
                     finals = self._final_slots(label, column, ranked_trials(trials)[0] if trials else None)
                     slots += [self._placed(slot, records, started) for slot in finals]
         return slots
 
     def _placed(self, slot: Slot, records: Mapping[str, RunRecord], started: Container[str]) -> Slot:
+        """The slot under the id that its run has in this folder."""
         job = self.jobs[slot.id]
         place = reuse.id_in_study((job.plain_id, job.former_id), job.config, job.fingerprint, records, started)
         if place == job.id:
@@ -135,14 +150,15 @@ class Plan:
         return slot.model_copy(update={"id": place})
 
     def _stored_slots(self) -> list[Slot]:
-        """Those of the rows and columns that cannot be planned here, under this study's numbers for the columns."""
-        if not (self._stored and self._as_stored):
+        """The folder's slots in the unplanned rows and columns, with the columns numbered as in this study."""
+        if not (self.stored and self._unplanned):
             return []
-        old, slots = self._stored.study.columns, []
-        for slot in self._stored.slots:
+        old = self.stored.study.columns
+        slots = []
+        for slot in self.stored.slots:
             # An option that has only now become a column is not in the slot's values, so then the cell is unknown.
             number = self._columns.index(old[slot.column]) if old[slot.column] in self._columns else None
-            if (slot.model, number) in self._as_stored:
+            if (slot.model, number) in self._unplanned:
                 slots.append(slot.model_copy(update={"column": number}))
         return slots
 
@@ -157,17 +173,18 @@ class Plan:
         try:
             config = overridden(self.study.run_config(label), values)
             if self.study.search and trial is not None:
+                # A trial may also choose the task, the model or the optimiser whose options it sets.
+                drawn = overridden(config, self._draws[trial])
                 schemas: dict[str, type[Schema]] = {
-                    "task": TASKS.entry(config["task"].get("name")).schema,
-                    "model": MODELS.entry(config["model"].get("name")).schema,
-                    "train": Train,
+                    "task": TASKS.entry(drawn["task"].get("name")).schema,
+                    "model": MODELS.entry(drawn["model"].get("name")).schema,
+                    "train": Train.entry_for(drawn["train"]).schema,
                 }
                 values = values | sampling.as_options(self._draws[trial], self.study.search, schemas)
             run = prepare(overridden(config, values) | {"seed": seed}, self.loader, self.edition)
         except UsageError as error:
             setting = "".join(f", {name}={value}" for name, value in values.items())
             raise UsageError(f"{error} (for {label}{setting})") from None
-        fingerprint = run.fingerprint
         self.jobs[run.id] = Job(
             run.id,
             run.config,
@@ -176,7 +193,7 @@ class Plan:
             params=int(run.sizes["params"]),
             budget=run.budget,
             edition=self.edition,
-            fingerprint=fingerprint,
+            fingerprint=run.fingerprint,
             plain_id=run.id,
             former_id=identity.digest(format1.identity(run)),
         )

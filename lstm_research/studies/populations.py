@@ -33,10 +33,14 @@ def population_size(run: Run, runs: int, devices: int) -> int:
 
 class Populations:
     def __init__(self, setting: Setting, loader: Loader, size: int | None, devices: int) -> None:
-        self._setting, self._loader, self._size, self._devices = setting, loader, size, devices
+        self._setting = setting
+        self._loader = loader
+        self._size = size
+        self._devices = devices
 
     def run(self, jobs: Sequence[Job]) -> Iterator[RunRecord | Crash]:
-        queue, failures = JobQueue(jobs), dict.fromkeys((job.program for job in jobs), 0)
+        queue = JobQueue(jobs)
+        failures = dict.fromkeys((job.program for job in jobs), 0)
         while queue:
             group = queue.take_program()
             unfinished = {job.id: job for job in group}
@@ -55,7 +59,8 @@ class Populations:
         """There is nothing to end: populations train in this process."""
 
     def _train(self, group: Sequence[Job], failures: int) -> Iterator[RunRecord]:
-        setting, first = self._setting, planned_run(group[0], self._loader)
+        setting = self._setting
+        first = planned_run(group[0], self._loader)
         size = min(self._size, len(group)) if self._size else population_size(first, len(group), self._devices)
         # The likeliest cause of a failure is a lack of memory.
         size = max(1, size >> failures)

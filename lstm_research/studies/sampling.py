@@ -48,7 +48,8 @@ def _without_early_repeats(
 
     With `distinct`, the lists are the whole space, so a combination does not come again until all have come.
     """
-    counts, trials = [np.zeros(size, int) for size in sizes], []
+    counts = [np.zeros(size, int) for size in sizes]
+    trials = []
     tried: set[tuple[int, ...]] = set()
     for point in points:
         rarest = [np.flatnonzero(count == count.min()).tolist() for count in counts]

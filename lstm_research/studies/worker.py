@@ -5,17 +5,18 @@ import functools
 import os
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from lstm_research.backends.cache import cache_programs
-from lstm_research.config.plugins import load_plugin
 from lstm_research.errors import UsageError
 from lstm_research.records.files import exclusive
 from lstm_research.records.fingerprint import to_store
 from lstm_research.records.run import RunRecord
 from lstm_research.studies.plan import Job
+from lstm_research.studies.transfer import UserCode, install
 from lstm_research.training import folder
 from lstm_research.training.engine import Engine
 from lstm_research.training.loop import Controls, train_together
@@ -28,17 +29,26 @@ SINGLE_THREADED = dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_
 GRACE_SECONDS = 30
 """How long a worker has to write a checkpoint once it is told to stop."""
 
-_stop, _training = threading.Event(), threading.Lock()
+_stop = threading.Event()
+_training = threading.Lock()
+_to_install: list[UserCode] = []
 _load = functools.lru_cache(maxsize=2)(load)
 
 
-def start(plugins: Sequence[Path], lifeline: Connection) -> None:
+def start(code: UserCode, lifeline: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _stop.set())
     threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
     cache_programs()
-    for plugin in plugins:
-        load_plugin(plugin)
+    _to_install.append(code)
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Installs the user's code before the first call. An error in `start` would not reach the parent."""
+    if _to_install:
+        install(_to_install[0])
+        _to_install.clear()
+    return function(*arguments)
 
 
 def _exit_when_cut(lifeline: Connection) -> None:
@@ -50,9 +60,12 @@ def _exit_when_cut(lifeline: Connection) -> None:
 
 
 def planned_run(job: Job, loader: Loader = _load) -> Run:
+    """Prepares a job's run here, and refuses it if it would not compute what was planned."""
     run = prepare(job.config, loader, job.edition)
-    if run.id != job.plain_id or code_changes(to_store(job.fingerprint), run.fingerprint):
-        raise UsageError("the data or the code here is not what the study was planned with")
+    changes = code_changes(to_store(job.fingerprint), run.fingerprint)
+    if changes or run.id != job.plain_id:
+        reason = f"{changes}; reload any module that was changed after its import" if changes else "the id differs"
+        raise UsageError(f"the data or the code here is not what the study was planned with ({reason})")
     return dataclasses.replace(run, stored_id=job.id)
 
 

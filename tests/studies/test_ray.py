@@ -26,6 +26,7 @@ def test_a_two_node_cluster_that_loses_a_node_gives_the_same_bits(finished, tmp_
         tmp_path / "out",
     ]
     environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    environment["PYTHONPATH"] = str(Path(__file__).parents[2])
     command = [*ISOLATED, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *script]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr[-3000:]
@@ -34,3 +35,7 @@ def test_a_two_node_cluster_that_loses_a_node_gives_the_same_bits(finished, tmp_
     study = read_study(tmp_path / "out")
     assert tiny.outcomes(study) == tiny.outcomes(finished[1])
     assert tiny.weights(run_folder(tmp_path / "out", study.slots[-1].id))
+
+    own, edited = (read_study(tmp_path / name) for name in ("own", "edited"))
+    assert len(own.records) == len(edited.records) == 2
+    assert all(own.records[run_id].test != edited.records[run_id].test for run_id in own.records)

@@ -95,6 +95,17 @@ def test_a_fixed_option_that_becomes_a_column_keeps_its_runs(folder, finished):
     assert {slot.id for slot in study.slots if slot not in new} == set(finished[1].records)
 
 
+def test_a_number_given_as_text_is_the_same_study(folder):
+    assert trained_by(changed(STUDY, train__steps="20"), folder)[1] == []
+    study, new = trained_by(changed(STUDY, grid={"train.steps": [20]}), folder)
+    assert new == [] and study.study.grid == {"train.steps": [20]}
+
+
+def test_finals_that_wait_for_unselected_trials_are_reported(folder, caplog):
+    trained_by(changed(STUDY, models={"Tiny": {"name": "gru", "hidden": 1}}, search__trials=1), folder)
+    assert "Tiny has no final runs yet" in caplog.text
+
+
 def test_a_row_whose_plugin_is_absent_keeps_its_runs(tmp_path, registries):
     lr.register_model("mine", "")(type(prepare(tiny.RUN).model))
     both = changed(STUDY, search=None, seeds=1, models={"A": STUDY["models"]["Wide"], "B": {"name": "mine"}})
@@ -159,6 +170,8 @@ def test_changed_data_never_takes_old_results(tmp_path):
         ({"train__steps": 30}, "train.steps is 20 there and 30 here"),
         ({"models": {"Wide": {"name": "gru", "hidden": 8}}}, "for Wide, model.hidden is 9 there and 8 here"),
         ({"models": ["rnn"], "task__lag": 7}, "for Narrow, task.lag is 6 there and 7 here"),
+        ({"train": {"batch_size": 4, "eval_every": 5}, "grid": {"train.epochs": [1]}}, "train.steps is 20 there"),
+        ({"models": {"Narrow": "gru", "Wide": "gru"}, "grid": {"model.hidden": [3]}}, "put all of those in the grid"),
         ({"search__sampler": "sobol"}, "search.sampler is random there and sobol here"),
     ],
 )

@@ -1,11 +1,13 @@
 """Run by test_ray.py inside a network namespace: a study on two Ray nodes, one of which is killed midway."""
 
 import sys
+from pathlib import Path
 
 import psutil
 import ray.cluster_utils
 
 import lstm_research as lr
+from tests.studies import own_code
 
 config, workdir = sys.argv[1:]
 assert [name for name, state in psutil.net_if_stats().items() if state.isup] == ["lo"]
@@ -21,5 +23,12 @@ try:
             print("killed a node")
 
     lr.sweep(config, workdir, executor="ray", ray_address=cluster.address, progress=kill_a_node)
+
+    # One connection for two studies, so that Ray could hand the second a process with the first one's modules.
+    ray.init(cluster.address, log_to_driver=False)
+    for name, divisor in [("own", 8), ("edited", 2)]:
+        own_code.define(Path(workdir).with_name("code"), divisor)
+        lr.sweep(own_code.STUDY, Path(workdir).with_name(name), executor="ray", workers=1)
+    ray.shutdown()
 finally:
     cluster.shutdown()
