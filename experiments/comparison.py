@@ -9,7 +9,10 @@ import pandas as pd
 from absl import app, flags, logging
 
 import lstm_research as lr
-from lstm_research.config.files import local_path
+from lstm_research.cli import options
+from lstm_research.config.files import local_path, overridden
+from lstm_research.config.study_flags import with_flags
+from lstm_research.config.train import Train
 
 Study = dict[str, Any]
 Illustrate = Callable[[Mapping[str, Path], Path], None]
@@ -26,10 +29,11 @@ def compare(study: Study, task: type[lr.Task], illustrate: Illustrate, arguments
         raise lr.UsageError(f"{unknown[0]} is not a flag; see --help")
     workdir = local_path(given.workdir)
     resources = {"executor": "population", "population": 1} if given.workers == 0 else {"workers": given.workers}
-    done = lr.sweep(_with_flags(study, given), workdir, **resources)
+    done = lr.sweep(_as_flagged(study, given), workdir, **resources)
     report = lr.report(workdir)
     (workdir / "scores.csv").write_text(scores_csv(done), "utf-8", newline="\n")
-    first = [slot for slot in done.slots if (slot.model, slot.seed) == (done.study.baseline_label, done.study.seed)]
+    finished = [slot for slot in done.slots if slot.id in done.records]
+    first = [slot for slot in finished if (slot.model, slot.seed) == (done.study.baseline_label, done.study.seed)]
     illustrate({_column_name(slot): lr.run_folder(workdir, slot.id) for slot in first}, workdir)
     return report.text()
 
@@ -57,22 +61,20 @@ def _flags(study: Study, task: type[lr.Task]) -> flags.FlagValues:
     for name, field in task.model_fields.items():
         if name != "name":
             values = study["grid"].get(f"task.{name}", [field.default])
-            default = f" Unset: {' and '.join(map(str, values))}." * (values != [None])
-            flags.DEFINE_string(f"task.{name}", None, f"{field.description}{default}", flag_values=given)
-    for section in ("model", "train"):
-        for name, value in study[section].items():
-            flags.DEFINE_string(f"{section}.{name}", str(value), "As for `lstm-research train`.", flag_values=given)
+            default = "" if values == [None] else f" Unset: {' and '.join(map(str, values))}."
+            options.define_option(given, f"task.{name}", field, f"{field.description}{default}")
+    for schema in (lr.Model, Train):
+        for name, value in study[schema.section].items():
+            help_line = f"As for `lstm-research train`. Unset: {value}."
+            options.define_option(given, f"{schema.section}.{name}", schema.model_fields[name], help_line)
     return given
 
 
-def _with_flags(study: Study, given: flags.FlagValues) -> Study:
-    """An option that a flag fixes is no longer varied."""
-    fixed = {name: given[name].value for name in given if "." in name and given[name].present}
-    changed = study | {"seeds": given.seeds, "grid": {k: v for k, v in study["grid"].items() if k not in fixed}}
-    for name, value in fixed.items():
-        section, option = name.split(".")
-        changed[section] = changed[section] | {option: value}
-    return changed | {"models": given.cells} if given.cells else changed
+def _as_flagged(study: Study, given: flags.FlagValues) -> Study:
+    changes = options.given(given)
+    # These change only what the rows share, so that a control row which takes one update stays untrained.
+    shared = {name: changes.pop(name) for name in list(changes) if not name.startswith("task.")}
+    return with_flags(overridden(study, shared), changes | {"seeds": given.seeds}, given.cells or ()).model_dump()
 
 
 def _column_name(slot: Any) -> str:
@@ -83,7 +85,8 @@ def scores_csv(done: Any) -> str:
     """Every test score of every model and simple predictor, where the report's table has the task's one metric."""
     rows = []
     for slot in done.slots:
-        record = done.records[slot.id]
+        if (record := done.records.get(slot.id)) is None:
+            continue
         for model, scores in {slot.model: record.test, "trivial": record.trivial, **record.baselines}.items():
             rows.append({"column": _column_name(slot), "model": model, **scores})
     entries = pd.DataFrame(rows).groupby(["column", "model"], sort=False)
