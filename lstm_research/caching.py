@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Literal, ParamSpec, TypeVar, cast
 
 Kind = Literal["model", "task", "command"]
-"""What a cache depends on. `command` is for what is cheap enough to forget at the start of every command."""
+"""What a cache depends on. A `command` cache is emptied at the start of every command."""
 P = ParamSpec("P")
 R = TypeVar("R")
 

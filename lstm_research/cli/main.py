@@ -16,7 +16,9 @@ from lstm_research.errors import IncompleteError, StoppedError, UsageError, is_o
 
 PROGRAM = "lstm-research"
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
-FAILED, BAD_USAGE, STOPPED = 1, 2, 130
+FAILED = 1
+BAD_USAGE = 2
+STOPPED = 130
 
 
 def _verbs() -> dict[str, ModuleType]:

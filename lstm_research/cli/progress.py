@@ -25,7 +25,8 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, int, str], None]]:
     bar = rich.progress.Progress(
         rich.progress.BarColumn(24), text, console=console, transient=True, disable=not console.is_terminal
     )
-    task, printed = bar.add_task("starting", total=None), time.monotonic()
+    task = bar.add_task("starting", total=None)
+    printed = time.monotonic()
     first: tuple[int, float] | None = None
 
     def show(done: int, total: int, note: str) -> None:
@@ -35,7 +36,8 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, int, str], None]]:
         line = f"{done:,}/{total:,} {unit}"
         if done > first[0]:
             line += f", {datetime.timedelta(seconds=round((total - done) * (now - first[1]) / (done - first[0])))} left"
-        line += f"; {note}" if note else ""
+        if note:
+            line += f"; {note}"
         bar.update(task, completed=done, total=total, description=line)
         if not console.is_terminal and now - printed >= _SECONDS_BETWEEN_LINES:
             console.out(line, highlight=False)

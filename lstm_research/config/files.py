@@ -11,7 +11,9 @@ from pydantic.fields import FieldInfo
 
 from lstm_research.errors import UsageError, suggestion
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256_000, 16, 100_000
+MAX_BYTES = 256_000
+MAX_DEPTH = 16
+MAX_VALUES = 100_000
 _PACKAGE = Path(__file__).resolve().parent.parent
 _RIVALS = [("train.steps", "train.epochs"), ("model.hidden", "model.params")]
 
@@ -70,7 +72,8 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 
 def _check_expanded_size(root: yaml.Node | None) -> None:
     """Aliases can make a short file stand for an enormous or endless value."""
-    pending, count = [(root, 1)], 0
+    pending = [(root, 1)]
+    count = 0
     while pending:
         node, depth = pending.pop()
         count += 1
@@ -90,7 +93,8 @@ def shipped_studies() -> dict[str, Path]:
 
 def read_config(name: str) -> dict[str, Any]:
     """Reads a file, or else the shipped study of that name."""
-    path, shipped = local_path(name), shipped_studies()
+    path = local_path(name)
+    shipped = shipped_studies()
     if not path.is_file():
         stem = name.removeprefix("configs/").removesuffix(".yaml")
         if stem not in shipped:

@@ -17,7 +17,9 @@ _EXECUTORS_OF = {
 
 
 class Watching(Schema):
-    checkpoint_seconds: float = option(60, "Time between checkpoints.", ge=0)
+    """What a run writes while it trains."""
+
+    checkpoint_seconds: float = option(60, "Seconds between checkpoints.", ge=0)
     tensorboard: bool = option(False, "Also log to TensorBoard, in each run's folder.")
 
 
@@ -46,7 +48,7 @@ class Resources(Watching):
         _ = self.shard_numbers
 
     def executor_on(self, platform: str) -> str:
-        """Refuses the options of other executors."""
+        """Chooses the executor for a platform, and refuses the options of other executors."""
         automatic = "processes" if platform == "cpu" else "population"
         kind = automatic if self.executor == "auto" else self.executor
         for name, kinds in _EXECUTORS_OF.items():

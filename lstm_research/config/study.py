@@ -147,7 +147,7 @@ class Study(Schema):
 
     @property
     def size(self) -> int:
-        """The runs, if none is left out and every column is tuned."""
+        """The number of runs, if none is left out and every column is tuned."""
         trials = self.search.trials if self.search else 0
         seeds = 0 if self.reports_trials else self.seeds
         return len(self.models) * math.prod(map(len, self.grid.values())) * (trials + seeds)
@@ -168,14 +168,16 @@ class Study(Schema):
         return range(self.seed, self.seed + (0 if self.reports_trials else min([self.seeds, *limits])))
 
     def trials(self, label: str, column: dict[str, Any]) -> int:
-        """How many a row has in a column's own search."""
+        """The number of trials that a row has in a column's own search."""
         if not self.search or not within(column, self.search.at):
             return 0
-        return self.search.trials if self.reports_trials or self.search.at or self.final_seeds(label, column) else 0
+        is_used = self.reports_trials or self.search.at or self.final_seeds(label, column)
+        return self.search.trials if is_used else 0
 
     def tuned_at(self, column: dict[str, Any]) -> int:
         """The number of the column whose search chooses the setting for `column`."""
-        tuned, number = column | (self.search.at if self.search else {}), 0
+        tuned = column | (self.search.at if self.search else {})
+        number = 0
         for name, values in self.grid.items():
             number = number * len(values) + values.index(tuned[name])
         return number

@@ -9,9 +9,10 @@ from lstm_research.errors import UsageError
 
 
 def with_flags(config: Mapping[str, Any], changes: Mapping[str, Any], labels: Sequence[str] = ()) -> Study:
-    """`changes` are by dotted name. `labels` pick rows of the study, or name models to make rows of."""
+    """The study with `changes`, by dotted name, in every row. `labels` pick its rows, or name models as new rows."""
     whole = Study.parse(config) if config.get("models") else None
-    config, rows = dict(config), dict(whole.models) if whole else {}
+    config = dict(config)
+    rows = dict(whole.models) if whole else {}
     if labels:
         rows = {label: rows.get(label, {"name": label}) for label in labels}
         config["baseline"] = config.get("baseline") if config.get("baseline") in rows else None

@@ -32,10 +32,22 @@ def train(
     tensorboard: bool = False,
     controls: Controls | None = None,
 ) -> RunRecord:
-    """Trains the run that `config` describes (`task`, `model`, `train`, `seed`), or resumes it, or reads its record."""
+    """Trains one run, or resumes it, or returns its record if it has finished.
+
+    Args:
+        config: The run's `task`, `model` and `train` sections, and its `seed`.
+        workdir: The folder for the run's files. One that holds a different run is refused.
+        devices: The number of devices to split each batch over.
+        tensorboard: Whether to log to TensorBoard too, which needs the `tensorboard` extra.
+        controls: How often to write a checkpoint, an event that stops training, and a function to report progress.
+
+    Returns:
+        The run's record, as in `result.json`: its `status`, its `valid` and `test` scores, and more.
+    """
     if tensorboard:
         require_extra("tensorboardX", "tensorboard")
-    path, controls = local_path(workdir), controls or Controls()
+    path = local_path(workdir)
+    controls = controls or Controls()
     look_afresh()
     run = prepare(config, edition=folder.edition_of(path))
     _ = run.fingerprint  # taken before anything is compiled, since it notices edits

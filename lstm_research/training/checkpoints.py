@@ -17,7 +17,7 @@ from lstm_research.errors import UsageError
 from lstm_research.records.run import FORMAT, DamagedError, check_format
 
 FOLDER = "checkpoints"
-_KEPT = 2  # so that a damaged checkpoint loses only the steps since the one before
+_CHECKPOINTS_KEPT = 2  # so that a damaged checkpoint loses only the steps since the one before
 _FIRST_FORMAT = {"state:skipped": 2, "state:skipped_in_a_row": 2}
 """Arrays that earlier formats lack. They keep their starting values."""
 
@@ -28,7 +28,7 @@ def _manager(workdir: Path) -> Iterator[tuple[Any, Any]]:
     import orbax.checkpoint as ocp
 
     options = ocp.CheckpointManagerOptions(
-        max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        max_to_keep=_CHECKPOINTS_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
     )
     with ocp.CheckpointManager((workdir / FOLDER).resolve(), options=options) as manager:
         yield manager, ocp.args
@@ -57,7 +57,7 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 
 
 def save(workdir: Path, step: int, tree: Any, progress: dict[str, Any]) -> None:
-    """Stores host arrays, which belong to no path or layout of devices, with JSON beside them."""
+    """Stores the arrays from the host, so that a run can resume in another folder or on other devices."""
     # Orbax refuses an array with no elements.
     arrays = {name: array for name, array in _by_path(tree).items() if array.size}
     notes = {"format": FORMAT, "checksum": _checksum(arrays), "progress": progress}

@@ -25,12 +25,14 @@ from lstm_research.records.study import holds_study
 from lstm_research.training import checkpoints, format1, identity, reuse
 from lstm_research.training.run import Run
 
-RUN_FILE, LOG_FILE, WEIGHTS_FILE = "run.json", "metrics.jsonl", "weights.npz"
+RUN_FILE = "run.json"
+LOG_FILE = "metrics.jsonl"
+WEIGHTS_FILE = "weights.npz"
 OUTDATED_FOLDER = "outdated"
 
 
 def edition_of(folder: Path) -> int:
-    """Of the defaults that the folder's run began with."""
+    """The edition of the defaults that the folder's run began with."""
     return read_json(folder / RUN_FILE).get("edition", 1) if (folder / RUN_FILE).is_file() else EDITION
 
 

@@ -14,7 +14,7 @@ from lstm_research.data.sources import checksum
 from lstm_research.errors import UsageError
 
 MAX_FILES = 100_000
-"""In a folder that an option names."""
+"""The most files in a folder that an option names."""
 
 
 def digest(identity: Any) -> str:
@@ -42,7 +42,7 @@ def declared_by_us(schema: type[Schema], name: str) -> bool:
 
 
 def _file_options(schema: Schema, has_checksum: bool) -> dict[str, str | None]:
-    """None for an option whose files the data's checksum covers."""
+    """A digest of the files that each option names, or None where the data's checksum covers them."""
     found: dict[str, str | None] = {}
     for name in file_options(type(schema)):
         value = getattr(schema, name)

@@ -22,17 +22,15 @@ _IN_WORDS = {
 
 
 def code_changes(stored: Stored, fingerprint: Fingerprint) -> str:
-    """What today's code does otherwise than the code that made a result, in words. Empty if nothing."""
+    """Says how today's code differs from the code that made a result. The text is empty if they agree."""
     changed = changed_parts(stored, fingerprint) if stored else []
-    return (
-        f"the code has changed, and so have {next(words for name, words in _IN_WORDS.items() if name in changed)}"
-        if changed
-        else ""
-    )
+    if not changed:
+        return ""
+    return f"the code has changed, and so have {next(words for name, words in _IN_WORDS.items() if name in changed)}"
 
 
 def why_outdated(record: RunRecord, config: Mapping[str, Any], fingerprint: Fingerprint) -> str:
-    """Empty if the record stands for the run that has its id."""
+    """Says why a record does not stand for the run that has its id. The text is empty if it does."""
     if record.fingerprint:
         return code_changes(record.fingerprint, fingerprint)
     return format1.flaw_of_record(record, config)

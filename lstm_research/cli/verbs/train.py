@@ -18,9 +18,9 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues) -> None:
-    config = options.config_from(flags, apart=list(Watching.model_fields)) | (
-        {} if flags.seed is None else {"seed": flags.seed}
-    )
+    config = options.config_from(flags, apart=list(Watching.model_fields))
+    if flags.seed is not None:
+        config["seed"] = flags.seed
     workdir = options.required(flags, "workdir")
     watching = Watching.parse({name: flags[name].value for name in Watching.model_fields if flags[name].present})
 
