@@ -1,7 +1,7 @@
-"""Caches of what was traced from a model's or a task's code.
+"""Caches of what was traced from the code of a model, a task or an optimiser.
 
 They are keyed by options. In a notebook, a function or a file that the code reads can change while the options stay
-the same, so each command on a user's own model or task starts by emptying them.
+the same, so each command on a user's own code starts by emptying them.
 """
 
 import functools
@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal, ParamSpec, TypeVar, cast
 
-Kind = Literal["model", "task", "command"]
+Kind = Literal["model", "task", "optimizer", "command"]
 """What a cache depends on. A `command` cache is emptied at the start of every command."""
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -46,7 +46,7 @@ def starting_state(train: Train, budget: int, params: Params) -> optax.OptState:
     return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)
 
 
-@cached("command", 16)
+@cached("optimizer", 16)
 def _compiled_start(train: Train) -> Any:
     return jit(lambda numbers, params: make_optimizer(train, numbers, 0).init(params))
 

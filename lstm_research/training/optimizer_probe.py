@@ -31,7 +31,7 @@ def _shrunk(size: int) -> int:
     return min(size, 2 + size.bit_length())
 
 
-@cached("command", 4096)
+@cached("optimizer", 4096)
 def _probe(train: Train, budget: int, shapes: Shapes) -> Probe:
     numbers = optimizer_numbers(train, budget)
     params = {path: fixed_values(path, shape) for path, shape in shapes}
@@ -50,12 +50,12 @@ def _probe(train: Train, budget: int, shapes: Shapes) -> Probe:
     return Probe({"optimizer": part(found, moved)}, digest)
 
 
-@cached("command", 1)
+@cached("optimizer", 1)
 def _checked() -> set[tuple[Train, Shapes]]:
     return set()
 
 
-@cached("command", 64)
+@cached("optimizer", 64)
 def _program(train: Train) -> Any:
     def updates(numbers: OptimizerNumbers, params: Params, gradients: Params) -> Params:
         def step(before: Any, given: Any) -> tuple[Any, Params]:

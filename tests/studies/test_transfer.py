@@ -9,7 +9,6 @@ import pytest
 
 import lstm_research as lr
 from lstm_research.config.code_text import code_text
-from lstm_research.config.model import MODELS
 from lstm_research.config.study import Study
 from lstm_research.models.cells.gru import GRU
 from lstm_research.studies import transfer
@@ -53,7 +52,7 @@ def test_what_cannot_be_pickled_is_refused_only_if_the_study_names_it(registries
 
 
 def test_a_class_in_a_function_leaves_the_functions_other_variables_behind(registries):
-    unused = threading.Lock()  # noqa: F841
+    _unused = threading.Lock()
 
     @lr.register_model("mine", "")
     class Mine(GRU):
@@ -74,7 +73,6 @@ def test_what_a_worker_cannot_load_ends_the_study(registries, tmp_path):
         "class Mine(GRU): pass\n"
     )
     lr.load_plugin(tmp_path / "plugin.py")
-    assert MODELS.entry("mine")
     with pytest.raises(lr.UsageError, match=r"cannot be loaded in a worker \(AssertionError: only here"):
         lr.sweep(ONE_RUN, tmp_path / "study", workers=1)
 
