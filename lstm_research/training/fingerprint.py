@@ -19,7 +19,7 @@ from lstm_research import caching
 from lstm_research.config.code_text import code_text
 from lstm_research.config.model import MODELS
 from lstm_research.config.schema import Schema, is_built_in
-from lstm_research.config.train import Train
+from lstm_research.config.train import OPTIMIZERS, Train
 from lstm_research.network.fingerprint import (
     Probe,
     as_reference,
@@ -81,6 +81,8 @@ def look_afresh() -> None:
         caching.forget("model")
     if not all(is_built_in(entry.schema) for entry in TASKS.entries().values()):
         caching.forget("task")
+    if not all(is_built_in(entry.schema) for entry in OPTIMIZERS.entries().values()):
+        caching.forget("optimizer")
 
 
 def _notice_edits(forms: tuple[Schema, Schema], use: Any, probe: Probe) -> None:
