@@ -3,27 +3,28 @@
 import ast
 import dis
 import inspect
+import operator
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from lstm_research.config.modules import SOURCES, Source
+from lstm_research.config.modules import SOURCES
 
-_received: dict[str, Source | None] = {}
+_received: dict[str, str | None] = {}
 
 
-def main_script() -> Source | None:
-    """None in a notebook or a shell."""
+def main_script() -> str | None:
+    """The text of the main script, or None in a notebook or a shell."""
     if "__main__" in _received:
         return _received["__main__"]
     try:
-        return Source(inspect.getfile(sys.modules["__main__"]), inspect.getsource(sys.modules["__main__"]).encode())
+        return inspect.getsource(sys.modules["__main__"])
     except (OSError, TypeError):
         return None
 
 
-def receive_main_script(script: Source | None) -> None:
+def receive_main_script(script: str | None) -> None:
     """A worker has a main script of its own, which is not the one that defined the user's classes."""
     _received["__main__"] = script
 
@@ -40,13 +41,19 @@ def _module_text(module: str, function: FunctionType) -> bytes | str | None:
     if module == "__main__":
         # A script may also run code that is not in its file, as a notebook's kernel does.
         script = main_script()
-        return script.text if script and script.file == function.__code__.co_filename else None
+        return script if script and _defines(script, function.__code__) else None
     if module in SOURCES:
         return SOURCES[module].text
     try:
         return inspect.getsource(sys.modules[module])
     except (KeyError, OSError, TypeError):
         return None
+
+
+def _defines(script: str, code: CodeType) -> bool:
+    """The file's name cannot tell, since cloudpickle leaves it out."""
+    key = operator.attrgetter("co_qualname", "co_firstlineno", "co_code")
+    return key(code) in map(key, _nested(compile(script, "script", "exec", dont_inherit=True)))
 
 
 def _bytecode(value: Any, owner: type, seen: set[Any]) -> Iterator[str]:

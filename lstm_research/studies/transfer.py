@@ -51,7 +51,7 @@ class UserCode:
     """Those that the study names. The others are sent if they can be, since a model may be built from another."""
     sources: dict[str, Source]
     plugins: dict[Path, str]
-    main_script: Source | None
+    main_script: str | None
 
     @functools.cached_property
     def digest(self) -> str:

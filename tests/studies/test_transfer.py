@@ -5,10 +5,11 @@ import os
 import pickle
 import threading
 
+import cloudpickle
 import pytest
 
 import lstm_research as lr
-from lstm_research.config.code_text import code_text
+from lstm_research.config import code_text
 from lstm_research.config.study import Study
 from lstm_research.models.cells.gru import GRU
 from lstm_research.studies import transfer
@@ -82,7 +83,15 @@ def test_a_notebooks_method_counts_with_the_functions_and_values_that_it_names()
 
     def text(cell):
         exec(cell, namespace := {"__name__": "__main__"})
-        return code_text(namespace["A"], "f")
+        return code_text.code_text(namespace["A"], "f")
 
     assert text(cell) == text(f"# A comment.\n{cell}")
     assert len({text(cell), text(cell.replace("= 2", "= 3")), text(cell.replace("+ 1", "+ 5"))}) == 3
+
+
+def test_a_scripts_method_counts_by_the_script_even_after_pickling(monkeypatch):
+    script = "class A:\n\n    def f(self):\n        return 1"
+    monkeypatch.setattr(code_text, "_received", {"__main__": script})
+    exec(script, namespace := {"__name__": "__main__"})
+    namespace["A"].f = pickle.loads(cloudpickle.dumps(namespace["A"].f))
+    assert code_text.code_text(namespace["A"], "f") == script
