@@ -69,6 +69,10 @@ _EXPORTS_BY_TOPIC = {
         "Signature": "config.signature",
         "Metric": "records.run",
     },
+    "An optimiser of your own": {
+        "register_optimizer": "training.update_rules",
+        "Optimizer": "training.update_rules",
+    },
     "Public data sets": {
         "PublicFile": "data.sources",
         "fetch": "data.sources",

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from lstm_research import caching
 from lstm_research.backends import scan
 from lstm_research.backends.compiling import nested_jit
 from lstm_research.backends.cpu import call as cpu
@@ -75,9 +74,6 @@ def run(
         by_row = jax.NamedSharding(sharding.mesh, jax.P(sharding.spec[0]))
         run_checked = jax.sharding.auto_axes(run_checked, axes=sharding.mesh.explicit_axes, out_sharding=by_row)
     return run_checked(weights, inputs, state, lengths)
-
-
-caching.register("model", run.clear_cache)
 
 
 def _run_checked(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 
-from lstm_research.caching import cached
+from lstm_research.caching import per_command
 from lstm_research.config.files import parse_yaml, section
 from lstm_research.config.model import MODELS, Model
 from lstm_research.config.plugins import revision_of
@@ -85,7 +85,7 @@ class Stacked(Model):
         return None if None in found else frozenset({"hidden"}).union(*filter(None, found))
 
 
-@cached("model", 1024)
+@per_command(1024)
 def _listed(stack: Stacked) -> tuple[Model, ...]:
     entries = [(own, MODELS.entry(own.get("name"))) for own in stack.block_options()]
     any_recurrent = any(entry.schema.has_recurrent_weights for _, entry in entries)

@@ -10,23 +10,13 @@ from lstm_research.config.starting_weights import draw_block_matrix
 from lstm_research.errors import UsageError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from flax import nnx
 
     from lstm_research.nn.layer import Layer
     from lstm_research.nn.parts import Linear
 
 
-def register_model(name: str, summary: str, **preset: Any) -> Callable[[Any], Any]:
-    """Returns a class decorator that gives a model a name. Stack several to give one class several names.
-
-    Args:
-        name: What `--model`, a study and `lr.layer` call the model.
-        summary: Its line in `lstm-research list`.
-        **preset: Options that this name sets, unless the user gives them.
-    """
-    return MODELS.register(name, summary, **preset)
+register_model = MODELS.register
 
 
 class Mixer(Model):

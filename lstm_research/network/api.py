@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from flax import nnx
 
+from lstm_research.caching import look_afresh
 from lstm_research.config.model import MODELS, Model
 from lstm_research.errors import UsageError
 from lstm_research.network.sizing import solve_width
@@ -33,6 +34,7 @@ def layer(name: str, in_features: int, hidden: int | None = None, *, rngs: nnx.R
         raise UsageError(f"in_features should be a whole number of at least 1, not {in_features!r}")
     if not isinstance(rngs, nnx.Rngs):
         raise UsageError(f"rngs should be an nnx.Rngs, such as nnx.Rngs(0), not {type(rngs).__name__}")
+    look_afresh()
     model = MODELS.parse({"name": name, **({} if hidden is None else {"hidden": hidden}), **options})
     for option in ("embedding", "readout"):
         if getattr(model, option) is not None:

@@ -77,12 +77,12 @@ class Blueprint:
         return _shared_form(self, pad)  # type: ignore[return-value]
 
 
-@cached("model", 1024)
+@cached(1024)
 def _abstract(blueprint: Blueprint) -> tuple[nnx.GraphDef[Network], nnx.State]:
     return abstract_module(lambda: blueprint.build(nnx.Rngs(0)))
 
 
-@cached("model", 4096)
+@cached(4096)
 def _shared_form(blueprint: Blueprint, pad: bool) -> Blueprint:
     model, signature = blueprint.model, blueprint.signature
     if not blueprint.is_standard:
@@ -107,7 +107,7 @@ def _traced_equations(model: Model) -> str:
     return _digest(Blueprint(model, Signature(5, 3), key=("digest", constants)))
 
 
-@cached("model", 1024)
+@cached(1024)
 def _digest(blueprint: Blueprint) -> str:
     def run(params: Params, numbers: dict[str, Any], x: jax.Array, rates: dict[str, Any]) -> list[jax.Array]:
         network = blueprint.with_weights(params, numbers)

@@ -46,9 +46,8 @@ def check_model(name: str, **options: Any) -> list[str]:
         name: The model's name.
         **options: Those of `layer`.
     """
+    caching.look_afresh()
     model = MODELS.parse({"name": name, **options, "params": 1})
-    if not model.built_in:
-        caching.forget("model")
     step, _ = model.width_step()
     hidden = options.get("hidden", step * ceil_div(max(_HIDDEN, model.narrowest()), step))
     subject = Subject(model.replace(hidden=hidden, params=None))

@@ -77,15 +77,23 @@ def smallest_equivalent(model: Model) -> Model:
     if reads is None or {"hidden", "params"} & reads:
         return model
     step, _ = model.width_step()
+    width = step * ceil_div(max(_WIDTH, model.narrowest()), step)
+    small = model.model_copy(update={"hidden": width, "params": None})
+    return small if _can_be_built(small) else model
+
+
+@cached(1024)
+def _can_be_built(model: Model) -> bool:
+    """A cell's check or its starting weights may need the width that the user gave."""
     try:
-        small = model.replace(hidden=step * ceil_div(max(_WIDTH, model.narrowest()), step), params=None)
-        starting_arrays(Blueprint(small, Signature(5, 3)))
-    except (ValueError, TypeError, IndexError, AssertionError):  # its check or its starting weights need its own width
-        return model
-    return small
+        model.check()
+        starting_arrays(Blueprint(model, Signature(5, 3)))
+    except (ValueError, TypeError, IndexError, AssertionError):
+        return False
+    return True
 
 
-@cached("model", 4096)
+@cached(4096)
 def probe_model(model: Model, signature: Signature) -> Probe:
     """Probes the standard network. Of the task, only the kinds of its inputs and outputs matter."""
     symbols = MAX_ONE_HOT + 1 if signature.tokens and signature.inputs > MAX_ONE_HOT else 5
@@ -94,7 +102,7 @@ def probe_model(model: Model, signature: Signature) -> Probe:
     return _probe_standard(Blueprint(smallest_equivalent(model), small))
 
 
-@cached("model", 1024)
+@cached(1024)
 def _probe_standard(blueprint: Blueprint) -> Probe:
     inputs = fixed_values("inputs", (len(_SIZES), _STEPS, blueprint.signature.inputs)).copy()
     inputs[-1] = inputs[-1, 0]
@@ -108,7 +116,6 @@ def _apply(network: Network, inputs: Array, dropout: Dropout) -> Array:
     return network.read_out(y, _LENGTHS)
 
 
-@cached("model", 16)
 def starting_arrays(blueprint: Blueprint) -> Params:
     with reference_arithmetic():
         return jax.device_get(flat_params(nnx.state(blueprint.build(nnx.Rngs(0)))))
@@ -138,7 +145,7 @@ def probe_network(blueprint: Blueprint, apply: Apply, inputs: Any) -> Probe:
     return Probe(parts, functools.cache(lambda: program_digest(compiled, *shapes)))
 
 
-@cached("model", 256)
+@cached(256)
 def _observer(blueprint: Blueprint, apply: Apply) -> Any:
     def observe(params: Params, untrained: Params, numbers: dict, rates: dict, inputs: Any) -> dict[str, Any]:
         def score(params: Params) -> tuple[Float[Array, ""], Any]:

@@ -43,7 +43,7 @@ def fit_to_task(blueprint: Blueprint) -> Model:
     return model.replace(hidden=_width_on_task(Blueprint(model, signature, blueprint.builder, key)))
 
 
-@cached("model", 1024)
+@cached(1024)
 def _width_on_task(blueprint: Blueprint) -> int:
     return solve_width(blueprint.model, lambda model: count_params(blueprint.with_model(model).abstract()[1]))
 
@@ -86,7 +86,7 @@ def measure(blueprint: Blueprint) -> dict[str, float]:
     return sizes if budget is None else sizes | {"params_mismatch": sizes["params"] / budget - 1}
 
 
-@cached("model", 4096)
+@cached(4096)
 def _sizes(blueprint: Blueprint) -> dict[str, int]:
     structure, shapes = blueprint.abstract()
     network, length = nnx.merge(structure, shapes), blueprint.signature.length

@@ -32,7 +32,7 @@ class _Needs(NamedTuple):
     longest: int
 
 
-@cached("model", 4096)
+@cached(4096)
 def vetted_backend(blueprint: Blueprint, carries_state: bool) -> str:
     """The back end on which the model is known to be right. Raises `UsageError` if there is none."""
     model, signature = blueprint.model, blueprint.signature
@@ -43,7 +43,7 @@ def vetted_backend(blueprint: Blueprint, carries_state: bool) -> str:
     return _verdict(Blueprint(smallest_equivalent(model), _ANY_TASK).shared_form(), needs)
 
 
-@cached("model", 256)
+@cached(256)
 def _verdict(blueprint: Blueprint, needs: _Needs) -> str:
     """Kept on disk for this very code: the model's traced program, the kernel's generator and JAX."""
     model = blueprint.model

@@ -48,7 +48,7 @@ def spare_units_are_inert(cell: CellEquations) -> bool:
     )
 
 
-@cached("model", 4096)
+@cached(4096)
 def _analysed(cell: CellEquations) -> tuple[frozenset[str], CellEquations]:
     """What the step reads, and a cell that is equal for all that differ only in what it does not read."""
     fields = type(cell).model_fields
@@ -66,7 +66,7 @@ def _analysed(cell: CellEquations) -> tuple[frozenset[str], CellEquations]:
         unread = {name: value for name, value in unread.items() if name not in found}
 
 
-@cached("model", 1024)
+@cached(1024)
 def _reads(cell: CellEquations) -> frozenset[str]:
     everything = frozenset([*type(cell).model_fields, _TRAINING])
     touched: set[str] = set()
@@ -116,7 +116,7 @@ def _any_shape() -> tuple[Any, ...]:
     return tuple(jax.export.symbolic_shape("batch, hidden"))
 
 
-@cached("model", 256)
+@cached(256)
 def _stay_finite(cell: CellEquations, training: bool) -> bool:
     """A spare unit reaches the others only through zero weights, but zero times an infinity or a NaN is NaN.
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import jax.numpy as jnp
 
-from lstm_research.caching import cached
+from lstm_research.caching import cached, per_command
 from lstm_research.recurrence.cell import CellEquations
 from lstm_research.recurrence.description import Recurrence, Stage, Values
 
@@ -39,7 +39,7 @@ def without_numbers(cell: C) -> C:
     return cell.model_copy(update=dict.fromkeys(numbers, 0.5)) if numbers else cell
 
 
-@cached("model", 1024)
+@cached(1024)
 def _as_run(cell: CellEquations, training: bool) -> Recurrence:
     """Cached, because JAX reuses a compiled program only for the very same functions."""
     written, numbers = cell.recurrence(), list(cell.own_numbers())
@@ -63,7 +63,7 @@ def _as_run(cell: CellEquations, training: bool) -> Recurrence:
     )
 
 
-@cached("model", 1024)
+@per_command(1024)
 def with_recurrent_dropout(recurrence: Recurrence) -> Recurrence:
     """Matmuls read h times a mask, which rides along as state. The cell's own use of h is untouched."""
 

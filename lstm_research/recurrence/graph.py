@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from lstm_research.caching import cached
+from lstm_research.caching import per_command
 from lstm_research.recurrence.description import Net, Recurrence, Stage, Values
 
 COSTLY = frozenset({"exp", "expm1", "log", "log1p", "logistic", "tanh"})
@@ -89,7 +89,7 @@ def reachable(nodes: Sequence[Node], roots: Iterable[int], stop_at: Iterable[int
     return sorted(needed)
 
 
-@cached("model", 256)
+@per_command(256)
 def trace_cell(recurrence: Recurrence, shape: tuple[Any, ...]) -> CellGraph:
     """Traces a cell to a graph. Raises `UnsupportedError` if its step is not pointwise.
 

@@ -131,7 +131,7 @@ class GeneratedTask(Task):
             )
 
 
-@cached("task", 32)
+@cached(32)
 def _held_out(task: GeneratedTask, split: Split) -> tuple[Any, Int[np.ndarray, " examples"]]:
     """Returns a compiled function from example numbers to examples, and the numbers of the split's examples."""
     from lstm_research.backends.compiling import jit

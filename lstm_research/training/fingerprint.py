@@ -4,9 +4,7 @@ A file's text would be the wrong test of whether code has changed. It misses imp
 it takes a comment for a change.
 """
 
-import ast
 import functools
-import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
@@ -18,7 +16,7 @@ from flax import nnx
 from jaxtyping import Array, Int
 
 from lstm_research import caching
-from lstm_research.config.model import MODELS
+from lstm_research.config.code_text import code_text
 from lstm_research.config.schema import Schema, is_built_in
 from lstm_research.config.train import Train
 from lstm_research.network.blueprint import Blueprint
@@ -33,10 +31,12 @@ from lstm_research.network.fingerprint import (
     quick_jit,
     reference_arithmetic,
 )
+from lstm_research.network.weights import trainable
 from lstm_research.nn.dropout import NO_DROPOUT, Dropout
 from lstm_research.records.fingerprint import Fingerprint, Part, fixed_values, part
-from lstm_research.tasks.task import TASKS, Batch, Data, Split, Task
-from lstm_research.training.optimizer import OptimizerNumbers, make_optimizer, optimizer_numbers
+from lstm_research.tasks.task import Batch, Data, Split, Task
+from lstm_research.training.optimizer import OptimizerNumbers, is_elementwise, make_optimizer, optimizer_numbers
+from lstm_research.training.optimizer_probe import probe_optimizer
 
 # Scores at which a criterion for solving is tried: near 0, near 1, and far above.
 _SCORES = [*(0.5 * 0.98**power for power in range(700)), *(1.02**power for power in range(-35, 400))]
@@ -50,7 +50,13 @@ def take(task: Task, data: Data, blueprint: Blueprint, train: Train) -> Fingerpr
     """Each distinct model and task is probed once."""
     network = network_probe(task, data, blueprint, train.batch_size)
     examples = task_probe(task, data, train.batch_size, None if blueprint.is_standard else blueprint.shared_form())
-    return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, train.budget(data.examples))}
+    budget = train.budget(data.examples)
+    if is_elementwise(train):
+        return {**network.fingerprint, **examples.fingerprint, **_of_optimizer(train, budget)}
+    params = trainable(blueprint.abstract()[1])
+    optimizer = probe_optimizer(train, budget, params)
+    _notice_edits((train, train.shared_form()), tuple((path, x.shape) for path, x in params.items()), optimizer)
+    return {**network.fingerprint, **examples.fingerprint, **optimizer.fingerprint}
 
 
 def task_probe(task: Task, data: Data, batch_size: int, own_network: Blueprint | None = None) -> Probe:
@@ -72,15 +78,6 @@ def network_probe(task: Task, data: Data | None, blueprint: Blueprint, batch_siz
     return probe
 
 
-def look_afresh() -> None:
-    """Starts a command. A user's code or files may have changed in this process since the last."""
-    caching.forget("command")
-    if not all(is_built_in(entry.schema) for entry in MODELS.entries().values()):
-        caching.forget("model")
-    if not all(is_built_in(entry.schema) for entry in TASKS.entries().values()):
-        caching.forget("task")
-
-
 def _notice_edits(forms: Sequence[Schema | Blueprint], use: Any, probe: Probe) -> None:
     """JAX would go on running the programs that it compiled before an edit, for the true form or the shared one."""
     if forms[0].built_in:
@@ -88,7 +85,6 @@ def _notice_edits(forms: Sequence[Schema | Blueprint], use: Any, probe: Probe) -
     seen = {(form, use): probe.program() for form in forms}
     if any(_programs_seen.get(key, program) != program for key, program in seen.items()):
         jax.clear_caches()
-        _programs_seen.clear()
     _programs_seen.update(seen)
 
 
@@ -112,7 +108,7 @@ def _probe_own_network(data: Data, task: Task, blueprint: Blueprint, batch_size:
     return probe_network(blueprint, _on_first_batch(task.shared_form()), (data.train, rows))
 
 
-@caching.cached("task", 64)
+@caching.cached(64)
 def _on_first_batch(task: Task) -> Apply:
     def apply(network: Any, arguments: tuple[Any, Array], dropout: Dropout) -> Any:
         batch = _first_batch(task, *arguments)
@@ -145,7 +141,7 @@ def _probe_task(data: Data, task: Task, own: Blueprint | None, batch_size: int) 
     return Probe(fingerprint, program)
 
 
-@caching.cached("task", 64)
+@caching.cached(64)
 def _task_programs(task: Task, own: Blueprint | None, per_step: bool, outputs: int) -> tuple[Any, Any]:
     def fixed_outputs(batch: Batch) -> Any:
         if own is None:
@@ -171,14 +167,7 @@ def _unprobed_code(task: Task) -> str:
     """What a probe cannot show: the metric, and a user's `final_metrics`, which needs a trained network."""
     rules = f"{task.metric.name} {task.metric.higher_is_better} {task.carries_state}"
     owner = next(base for base in type(task).__mro__ if "final_metrics" in vars(base))
-    if is_built_in(owner):
-        return rules
-    try:
-        return rules + ast.unparse(ast.parse(inspect.getsource(inspect.getmodule(owner) or owner)))
-    except (OSError, TypeError):  # a notebook's cell has no file
-        code = vars(owner)["final_metrics"].__code__
-        constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
-        return rules + repr((code.co_code, code.co_names, constants))
+    return rules if is_built_in(owner) else rules + code_text(owner, "final_metrics")
 
 
 @functools.lru_cache(maxsize=4096)

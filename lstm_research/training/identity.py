@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lstm_research.caching import cached
+from lstm_research.caching import per_command
 from lstm_research.config.files import names_a_file
 from lstm_research.config.schema import Schema, is_built_in
 from lstm_research.data.sources import checksum
 from lstm_research.errors import UsageError
 
 MAX_FILES = 100_000
-"""In a folder that an option names."""
+"""The most files in a folder that an option names."""
 
 
 def digest(identity: Any) -> str:
@@ -42,7 +42,7 @@ def declared_by_us(schema: type[Schema], name: str) -> bool:
 
 
 def _file_options(schema: Schema, has_checksum: bool) -> dict[str, str | None]:
-    """None for an option whose files the data's checksum covers."""
+    """A digest of the files that each option names, or None where the data's checksum covers them."""
     found: dict[str, str | None] = {}
     for name in file_options(type(schema)):
         value = getattr(schema, name)
@@ -64,7 +64,7 @@ def _paths(value: Any) -> Iterator[Path]:
         yield Path(value).expanduser().absolute()
 
 
-@cached("command", 256)
+@per_command(256)
 def _content(path: Path) -> Any:
     if path.is_file():
         return checksum(path)

@@ -11,7 +11,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from lstm_research.caching import cached
+from lstm_research.caching import per_command
 from lstm_research.config.model import DROPOUT_OPTIONS, Model
 from lstm_research.config.train import Train
 from lstm_research.errors import UsageError
@@ -231,7 +231,7 @@ def _without_padding(gradient: Float[Array, "..."], true_shape: Int[Array, " axe
     return gradient
 
 
-@cached("command", 16)
+@per_command(16)
 def _first_carry_and_memory(program: Program) -> tuple[Any, Any]:
     batch = program.train.batch_size
     return jax.device_get((program.initial_carry(batch), program.task.initial_memory(batch)))

@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 from lstm_research.backends.compiling import jit
+from lstm_research.caching import look_afresh
 from lstm_research.config.files import local_path
 from lstm_research.config.model import MODELS
 from lstm_research.config.signature import Signature
@@ -105,7 +106,7 @@ def read_trained(workdir: str | Path) -> Trained:
         if not (folder / name).is_file():
             raise UsageError(f"{folder} is not a finished run with weights: it has no {name}")
     stored, record = read_json(folder / RUN_FILE), read_record(folder)
-    fingerprint.look_afresh()
+    look_afresh()
     try:
         task, model = TASKS.parse(stored["config"]["task"]), MODELS.parse(stored["config"]["model"])
         signature, preprocessing = Signature(**stored["signature"]), stored["preprocessing"]

@@ -11,7 +11,6 @@ import pytest
 import lstm_research as lr
 from lstm_research.models.cells.gru import GRU
 from lstm_research.records.fingerprint import changed_parts, to_store
-from lstm_research.training import fingerprint
 from lstm_research.training.run import prepare
 from tests import tiny
 from tests.tiny import RUN, changed, trained_by
@@ -153,10 +152,10 @@ def test_an_edit_to_a_built_in_cell(tmp_path, monkeypatch):
     update = GRU.update
     with monkeypatch.context() as patch:
         patch.setattr(GRU, "update", lambda self, net, *rest: update(self, net | {"z": -net["z"]}, *rest))
-        lr.caching.forget("model")  # as a new process would start
+        look_afresh(built_in_too=True)  # as a new process would start
         with pytest.raises(lr.UsageError, match="the code has changed"):
             lr.train(RUN, tmp_path)
-    lr.caching.forget("model")
+    look_afresh(built_in_too=True)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +173,7 @@ def test_a_file_that_an_option_names_counts_by_its_content(option, kind, load, t
 
     def identity(name, text):
         (tmp_path / name).write_text(text)
-        fingerprint.look_afresh()
+        look_afresh()
         value = [str(tmp_path / name)] if kind == tuple[Path, ...] else str(tmp_path / name)
         return prepare(changed(OWN, task={"name": "from_file", option: value}, model__name="gru")).id
 

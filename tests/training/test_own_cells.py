@@ -111,7 +111,7 @@ def test_the_checks_run_once_for_the_same_code(monkeypatch):
     register(lambda cell, n: jnp.tanh(n) * scale[0])
     counts = []
     for scale[0], hidden in [(0.77, 5), (0.77, 40), (0.78, 5)]:
-        lr.training.fingerprint.look_afresh()
+        lr.caching.look_afresh()
         assert prepare(config(model__hidden=hidden)).backend == "fused"
         counts.append(len(checked))
     assert counts == [1, 1, 2]
