@@ -1,6 +1,6 @@
 # Question: at 300,000 parameters and eight passes, does the LSTM or the GRU predict Shakespeare better?
 # Command:  lstm-research sweep --config=shakespeare --workdir=runs/shakespeare
-# Cost:     6 runs, nine minutes on one core.
+# Cost:     6 runs, ten minutes on one core.
 title: Characters of tiny Shakespeare
 task: {name: shakespeare, window: 100}
 model: {dropout: 0.1}

@@ -64,6 +64,15 @@ INTERNAL_METHODS = {
     "biased_readout",
     "with_rates",
     "parts",
+    "time_axes",
+    "cropped",
+    "label_scored",
+    "by_step",
+    "tally",
+    "entry_for",
+    "budget",
+    "uses",
+    "validation_interval",
 }
 """Methods that the package calls between its own modules, and that users neither call nor override."""
 

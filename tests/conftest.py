@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import tempfile
 from pathlib import Path
@@ -6,7 +7,10 @@ import hypothesis
 import pytest
 
 # Tests compile many tiny programs and run each once, so XLA's optimiser costs more than it saves.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+quick_to_compile = ["--xla_backend_optimization_level=0"]
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    quick_to_compile.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(quick_to_compile))
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 

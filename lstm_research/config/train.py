@@ -19,9 +19,7 @@ class Train(Schema):
 
     section = "train"
 
-    steps: int | None = option(
-        None, f"Budget in updates. Unset, with no epochs: {DEFAULT_STEPS}.", role="host", ge=1, le=MAX_STEPS
-    )
+    steps: int | None = option(None, "Budget in updates. Unset, with no epochs: 5000.", role="host", ge=1, le=MAX_STEPS)
     epochs: int | None = option(None, "Budget in passes over a finite training set.", role="host", ge=1)
     batch_size: int = option(32, "Sequences in an update.", ge=1, le=65_536)
     optimizer: str = option("adam", "The update rule; `lstm-research list` describes each.")

@@ -6,7 +6,7 @@ import abc
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Split = Literal["valid", "test"]
 Sums = Mapping[str, Any]
 """Arrays that add up over batches."""
-_TaskClass = TypeVar("_TaskClass", bound=type)
 
 
 class Batch(NamedTuple):
@@ -424,17 +423,4 @@ def _shuffle(seed: int, epoch: int, examples: int) -> Int[np.ndarray, " examples
 
 
 TASKS: Registry[Task] = Registry("task", "lstm_research.tasks")
-
-
-def register_task(name: str, summary: str, **preset: Any) -> Callable[[_TaskClass], _TaskClass]:
-    """Makes a subclass of `Task` available under a name. Stack the decorator to give one class several names.
-
-    Args:
-        name: The name for `--task` and for configs.
-        summary: The task's line in `list`.
-        **preset: Values of the task's options that this name takes as its defaults.
-
-    Returns:
-        A class decorator.
-    """
-    return TASKS.register(name, summary, **preset)
+register_task = TASKS.register

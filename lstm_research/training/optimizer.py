@@ -78,7 +78,7 @@ def update_rule(train: Train, options: dict[str, Scalar]) -> Optimizer:
     return rule
 
 
-def learning_rate(schedule: str, numbers: OptimizerNumbers, step: Int[Any, ""]) -> Float[Array, ""]:
+def learning_rate(schedule: str, numbers: OptimizerNumbers, step: Scalar | Int[Any, ""] | float) -> Float[Array, ""]:
     """Optax's schedules branch on their lengths in Python, so they cannot take these as arrays."""
     done = jnp.clip((step - numbers.warmup_steps) / jnp.maximum(numbers.budget - numbers.warmup_steps, 1), 0, 1)
     last = numbers.final_lr_ratio
@@ -91,7 +91,9 @@ def learning_rate(schedule: str, numbers: OptimizerNumbers, step: Int[Any, ""]) 
     return numbers.lr * jnp.minimum((step + 1) / jnp.maximum(numbers.warmup_steps, 1), 1) * decay
 
 
-def make_optimizer(train: Train, numbers: OptimizerNumbers, step: Int[Any, ""]) -> optax.GradientTransformation:
+def make_optimizer(
+    train: Train, numbers: OptimizerNumbers, step: Scalar | Int[Any, ""] | float
+) -> optax.GradientTransformation:
     """The update at `step`. `train` may be a shared form, since every traced number is read from `numbers`."""
     rate = learning_rate(train.schedule, numbers, step)
     rule = update_rule(train, numbers.options)

@@ -39,7 +39,7 @@ def evaluate(formula, values):
 def test_every_models_values_obey_the_formulas_that_are_shown(name):
     view = shown(name)
     assert np.isfinite(view.flow).all() and view.flow[0] > 0 and view.losses[-1] > 0
-    for layer in view.layers:
+    for depth, layer in enumerate(view.layers):
         values = layer.values
         assert list(values)[-1] == "h" and abs(values["h"]).max() > 0
         assert all(len(series) == view.length and np.isfinite(series).all() for series in values.values())
@@ -49,9 +49,10 @@ def test_every_models_values_obey_the_formulas_that_are_shown(name):
         if "c" in values:
             kept = values.get("f", 1) * before(values["c"])
             np.testing.assert_allclose(values["c"], kept + values["i"] * values["z"], atol=1e-5)
-        assert (layer.time_scales is None) == (name in ("rnn", "transformer"))
+        own = MODELS.parse({"name": name}).at_depth(depth).name
+        assert (layer.time_scales is None) == (own in ("rnn", "transformer"))
         assert layer.time_scales is None or (layer.time_scales > 0).all()
-        assert ("stabiliser" in map(layer.meanings.get, values)) == (name in ("slstm", "mlstm", "xlstm"))
+        assert ("stabiliser" in map(layer.meanings.get, values)) == (own in ("slstm", "mlstm"))
 
 
 def test_the_mlstms_gates_are_the_factors_on_its_stored_memory():

@@ -62,7 +62,10 @@ def checked_view(task):
     return shown
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+# Recordings need the `audio` extra.
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.peers] if name == "spoken_digits" else []) for name in BUILT_IN]
+)
 def test_every_task_shows_its_inputs_its_targets_and_its_loss(name, tmp_path, request, monkeypatch):
     monkeypatch.setattr(views, "MAX_STEPS", 10_000)  # the loss is compared over the whole of the longest tune
     if name in generated_cases.built_in():

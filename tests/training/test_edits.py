@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lstm_research as lr
+from lstm_research.caching import look_afresh
 from lstm_research.models.cells.gru import GRU
 from lstm_research.records.fingerprint import changed_parts, to_store
 from lstm_research.training.run import prepare
