@@ -42,10 +42,10 @@ def registries(monkeypatch):
     from lstm_research.tasks.task import TASKS
 
     def restart():
-        for registry, entries in before:
-            monkeypatch.setattr(registry, "_entries", dict(entries))
+        for registry in (MODELS, TASKS, OPTIMIZERS):
+            built_in = {name: entry for name, entry in registry.entries().items() if entry.origin.is_built_in}
+            monkeypatch.setattr(registry, "_entries", built_in)
         monkeypatch.setattr(plugins, "_loaded", {})
 
-    before = [(registry, registry.entries()) for registry in (MODELS, TASKS, OPTIMIZERS)]
     restart()
     return restart

@@ -132,7 +132,8 @@ class Schema(pydantic.BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        for name, role in cls.roles().items():
+        # Not the cached roles: a class that was pickled for a worker is made empty, and only then gets its options.
+        for name, role in cls._declared_roles().items():
             if role not in cls.allowed_roles:
                 allowed = ", ".join(cls.allowed_roles)
                 raise UsageError(f"{cls.section}.{name} cannot have role={role!r}; a {cls.section} has {allowed}")
@@ -143,6 +144,10 @@ class Schema(pydantic.BaseModel):
     @functools.cache
     def roles(cls) -> Mapping[str, Role]:
         """The role of each option; see `option`."""
+        return cls._declared_roles()
+
+    @classmethod
+    def _declared_roles(cls) -> dict[str, Role]:
         return {name: _declared(field).get("role", "static") for name, field in cls.model_fields.items()}
 
     @property

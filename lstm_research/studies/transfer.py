@@ -93,8 +93,6 @@ def install(code: UserCode) -> None:
         except Exception as error:  # this runs the user's modules
             if key in code.needed:
                 raise _refusal(key, "cannot be loaded in a worker", error) from error
-    # A class arrives empty and is then filled, so the roles that were cached when it was made lack its own options.
-    vars(Schema)["roles"].__func__.cache_clear()
     # Last, since importing a module may have registered an older definition of a name.
     for (kind, name), entry in entries.items():
         REGISTRIES[kind].remove(name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import functools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -84,10 +83,9 @@ class GeneratedTask(Task):
         """
 
     @classmethod
-    @functools.cache
-    def roles(cls) -> Mapping[str, Role]:
-        """Returns the role of each option, with those in `length_options` as lengths."""
-        roles = dict(super().roles())
+    def _declared_roles(cls) -> dict[str, Role]:
+        """The options in `length_options` are lengths too."""
+        roles = super()._declared_roles()
         for name in cls.length_options:
             if name not in roles:
                 raise UsageError(f"length_options names {name!r}, which is not an option; {suggestion(name, roles)}")
