@@ -213,7 +213,11 @@ def _unless_overflowed(before: TrainState, after: TrainState, loss: Float[Array,
         pick = functools.partial(jnp.where, usable)
         return {name: jax.tree.map(pick, getattr(after, name), getattr(before, name)) for name in names}
 
-    finite = jnp.stack([jnp.isfinite(values).all() for values in (loss, *gradients.values())]).all()
+    def each_is_finite() -> Bool[Array, ""]:
+        return jnp.stack([jnp.isfinite(values).all() for values in (loss, *gradients.values())]).all()
+
+    # Clipping takes the norm anyway. It can overflow by itself, and clipping then gives zeros, which do no harm.
+    finite = jax.lax.cond(jnp.isfinite(loss + optax.tree.norm(gradients)), lambda: np.bool_(True), each_is_finite)
     in_a_row = jnp.where(finite, 0, before.skipped_in_a_row + 1)
     loss_sum = jnp.where(finite, after.loss_sum, before.loss_sum)
     return after._replace(
