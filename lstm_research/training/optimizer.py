@@ -39,11 +39,11 @@ def is_elementwise(train: Train) -> bool:
 def starting_state(train: Train, budget: int, params: Params) -> optax.OptState:
     """The optimiser's first state, on the host."""
     numbers = optimizer_numbers(train, budget)
+    start = _compiled_start(train.shared_form())
     if not is_elementwise(train):
-        return jax.device_get(_compiled_start(train.shared_form())(numbers, params))
-    shapes = jax.eval_shape(make_optimizer(train, numbers, 0).init, params)
+        return jax.device_get(start(numbers, params))
     # These start from zeros, so nothing need be compiled. A view of one zero costs no memory.
-    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)
+    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), start.eval_shape(numbers, params))
 
 
 @cached(16)
