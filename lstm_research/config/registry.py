@@ -75,10 +75,10 @@ class Registry(Generic[S]):
             A class decorator. Stack several to give one class several names.
 
         Example:
+            >>> import optax
             >>> @lr.register_optimizer("adagrad", "AdaGrad")
             ... class AdaGrad(lr.Optimizer):
             ...     def build(self, rate):
-            ...         import optax
             ...         return optax.adagrad(rate)
         """
         # The caller counts, and not the class's module, since a user may give a built-in class another name.
