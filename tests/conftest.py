@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 import tempfile
@@ -13,6 +14,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 os.environ.setdefault("XLA_FLAGS", " ".join(quick_to_compile))
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+# Tracing makes many small objects, and at Python's default the collector takes a tenth of the suite's time.
+gc.set_threshold(100_000)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10, database=None)
 hypothesis.settings.load_profile("seeded")
