@@ -8,7 +8,7 @@ from lstm_research.config.model import MODELS
 from lstm_research.network.blueprint import Blueprint
 from lstm_research.network.network import Network
 from lstm_research.network.sizing import fit_to_task
-from tests.nn.support import assert_close, noise, randomise
+from tests.nn.support import assert_close, noise, randomise, stepped_and_whole
 
 TOKENS, LENGTHS = np.array([[3, 0, 2, 0, 0], [1, 2, 3, 4, 5], [0, 0, 0, 0, 0]]), [3, 5, 0]
 
@@ -42,13 +42,7 @@ def test_a_readout_ends_where_the_padding_starts(readout):
 @pytest.mark.parametrize(("name", "inputs"), [("transformer", TOKENS), ("lstm", noise(3, 5, 6))])
 def test_steps_from_a_state_of_fixed_shape_equal_one_call(name, inputs):
     net = network(lr.Signature(6, 2, tokens=inputs.ndim == 2, max_length=5), name)
-
-    @jax.jit
-    def both(inputs):
-        _, y = jax.lax.scan(lambda state, x: net.step(x, state)[::-1], net.initial_state(3), inputs.swapaxes(0, 1))
-        return y.swapaxes(0, 1), net(inputs)[0]
-
-    assert_close(*both(inputs))
+    assert_close(*stepped_and_whole(net, inputs))
 
 
 def test_bad_tokens_are_refused():

@@ -26,6 +26,18 @@ def count(module):
     return sum(leaf.size for leaf in jax.tree.leaves(nnx.state(module, nnx.Param)))
 
 
+def stepped_and_whole(module, inputs):
+    """The outputs from one step at a time, and from the whole sequence at once."""
+
+    @jax.jit
+    def both(inputs):
+        start = module.initial_state(len(inputs))
+        _, y = jax.lax.scan(lambda state, x: module.step(x, state)[::-1], start, inputs.swapaxes(0, 1))
+        return y.swapaxes(0, 1), module(inputs)[0]
+
+    return both(inputs)
+
+
 def output_and_input_gradient(function, x):
     """The gradient is of the output's product with `noise(*output.shape, seed=99)`."""
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lstm_research.ops.attention import Band, attend
-from tests.nn.support import assert_close, noise, random_layer
+from tests.nn.support import assert_close, noise, random_layer, stepped_and_whole
 
 
 @settings(max_examples=6)
@@ -33,13 +33,7 @@ def test_tiles_match_jax_s_attention_under_a_mask(time, past, window, empty):
 @pytest.mark.parametrize("positions", ["rotary", "learned", "none"])
 def test_stepping_in_a_scan_slides_the_window(positions):
     layer, x = random_layer("transformer", 5, 10, heads=2, window=4, positions=positions), noise(3, 11, 5)
-
-    @jax.jit
-    def both(x):
-        _, y = jax.lax.scan(lambda state, x: layer.step(x, state)[::-1], layer.initial_state(3), x.swapaxes(0, 1))
-        return y.swapaxes(0, 1), layer(x)[0]
-
-    assert_close(*both(x))
+    assert_close(*stepped_and_whole(layer, x))
 
 
 def test_a_stream_is_as_exact_after_a_billion_steps():
